@@ -1,0 +1,86 @@
+"""Simulation and benchmarking studies of genomic prediction.
+
+Every name loads on first use, so importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_NAMES = {
+    "data.animals": ("Animals",),
+    "data.dataset": ("Dataset",),
+    "data.errors": ("InputError",),
+    "data.file": ("File",),
+    "data.genotypes": ("Genotypes",),
+    "data.prediction": ("Flag", "Prediction", "Truth"),
+    "evaluate.observed": ("Observed",),
+    "evaluate.validation": ("Folds", "Forward", "KFold"),
+    "io.read": ("read_data",),
+    "results.arrays": ("load_arrays",),
+    "results.cube": ("load",),
+    "results.summary": ("contrast", "summarize"),
+    "sim.breeding": ("Breed", "Cross", "DoubledHaploids", "Self"),
+    "sim.chip": ("Chip",),
+    "sim.founders": ("Founders", "History"),
+    "sim.genome": ("Genome",),
+    "sim.recording": ("Recording",),
+    "sim.response": ("Response",),
+    "sim.scenario": ("Scenario",),
+    "sim.simulation": ("Simulation", "simulate"),
+    "sim.traits": ("Effect", "Region", "Traits"),
+    "study.study": ("Study",),
+}
+_MODULES = {
+    "catalog": "catalog",
+    "models": "models",
+    "popgen": "popgen",
+    "testing": "testing",
+    "reference": "evaluate.reference",
+    "plots": "results.plots",
+    "stats": "results.stats",
+    "tables": "results.tables",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted([*_HOMES, *_MODULES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"simstudy.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"simstudy.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'simstudy' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from simstudy import catalog, models, popgen, testing  # noqa: F401
+    from simstudy.data.animals import Animals  # noqa: F401
+    from simstudy.data.dataset import Dataset  # noqa: F401
+    from simstudy.data.errors import InputError  # noqa: F401
+    from simstudy.data.file import File  # noqa: F401
+    from simstudy.data.genotypes import Genotypes  # noqa: F401
+    from simstudy.data.prediction import Flag, Prediction, Truth  # noqa: F401
+    from simstudy.evaluate import reference  # noqa: F401
+    from simstudy.evaluate.observed import Observed  # noqa: F401
+    from simstudy.evaluate.validation import Folds, Forward, KFold  # noqa: F401
+    from simstudy.io.read import read_data  # noqa: F401
+    from simstudy.results import plots, stats, tables  # noqa: F401
+    from simstudy.results.arrays import load_arrays  # noqa: F401
+    from simstudy.results.cube import load  # noqa: F401
+    from simstudy.results.summary import contrast, summarize  # noqa: F401
+    from simstudy.sim.breeding import Breed, Cross, DoubledHaploids, Self  # noqa: F401
+    from simstudy.sim.chip import Chip  # noqa: F401
+    from simstudy.sim.founders import Founders, History  # noqa: F401
+    from simstudy.sim.genome import Genome  # noqa: F401
+    from simstudy.sim.recording import Recording  # noqa: F401
+    from simstudy.sim.response import Response  # noqa: F401
+    from simstudy.sim.scenario import Scenario  # noqa: F401
+    from simstudy.sim.simulation import Simulation, simulate  # noqa: F401
+    from simstudy.sim.traits import Effect, Region, Traits  # noqa: F401
+    from simstudy.study.study import Study  # noqa: F401

@@ -1,0 +1,100 @@
+"""One way to name a set of individuals."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
+
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.spec import Names, Numbers, Share, Whole, spec
+
+#: Gives everyone a number, lowest first: a fixed random one or, for a trait, minus the phenotype.
+Rank = Callable[[str | None], np.ndarray]
+
+
+@spec
+class Animals:
+    """Individuals (plants too) who meet every condition given. With none given, everyone.
+
+    Parameters
+    ----------
+    population, generation
+        One or several.
+    sex
+        "M" or "F".
+    where
+        Other columns of ``Dataset.individuals``, each with its wanted value or list of values.
+    share, count
+        Keep this share, or this many, of the matches in each generation of each population. The draw is random, but
+        equal conditions draw the same individuals wherever they appear, and a smaller draw is part of a larger one.
+    best
+        A trait: keep those with the highest phenotypes, not a random draw.
+    """
+
+    _: KW_ONLY
+    population: Names | None = None
+    generation: Numbers | None = None
+    sex: Literal["M", "F"] | None = None
+    where: dict[str, Any] = field(default_factory=dict)
+    share: Share | None = None
+    count: Whole | None = None
+    best: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.share is not None and self.count is not None:
+            raise InputError(f"give share or count, not both ({self.share} and {self.count})")
+        if self.best and self.share is None and self.count is None:
+            raise InputError(f"best = {self.best!r} needs a share or a count")
+
+    def matches(self, individuals: pd.DataFrame) -> np.ndarray:
+        """A mask of those who meet the conditions, before any random draw."""
+        conditions = {"population": self.population, "generation": self.generation, "sex": self.sex, **self.where}
+        require_known("Animals: column", self.where, individuals.columns)
+        mask = np.ones(len(individuals), bool)
+        for column, wanted in conditions.items():
+            if wanted is not None:
+                mask &= individuals[column].isin(wanted if pd.api.types.is_list_like(wanted) else [wanted]).to_numpy()
+        return mask
+
+    def size(self, matches: int) -> int:
+        """How many of a cohort's matches are kept."""
+        if self.count is not None:
+            return min(self.count, matches)
+        return matches if self.share is None else round(self.share * matches)
+
+    def mask(self, individuals: pd.DataFrame, rank: Rank) -> np.ndarray:
+        """A mask of the chosen."""
+        mask = self.matches(individuals)
+        if self.share is None and self.count is None:
+            return mask
+        ranks, matches = rank(self.best), np.flatnonzero(mask)
+        cohorts = individuals.iloc[matches].groupby(["population", "generation"], observed=True, dropna=False)
+        for members in cohorts.indices.values():
+            rows = matches[members]
+            mask[rows[np.argsort(ranks[rows], kind="stable")[self.size(len(rows)) :]]] = False
+        return mask
+
+
+def _as_groups(value: Any) -> Any:
+    if isinstance(value, Animals):
+        return (value,)
+    items = [value] if isinstance(value, int | np.integer) else list(value)
+    if items and all(isinstance(item, int | np.integer) for item in items):
+        return (Animals(generation=tuple(items)),)
+    return items
+
+
+#: The union of some `Animals`. Users may also write one `Animals`, or just generation numbers.
+Groups = Annotated[tuple[Animals, ...], BeforeValidator(_as_groups)]
+EVERYONE = (Animals(),)
+
+
+def mask_of(groups: tuple[Animals, ...], individuals: pd.DataFrame, rank: Rank) -> np.ndarray:
+    """A mask of everyone in any of the groups."""
+    mask = np.zeros(len(individuals), bool)
+    for group in groups:
+        mask |= group.mask(individuals, rank)
+    return mask

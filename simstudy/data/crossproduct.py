@@ -1,0 +1,246 @@
+"""Products of centred genotypes, straight from the bit planes.
+
+With T = dosage - 1 (0 for a missing call), T T' is a count of bits and exact. Centring is a correction of low rank,
+and missing calls, which stand at the marker's mean, are a sparse one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas
+
+from simstudy.data import bits
+from simstudy.data.bits import frozen, popcount
+from simstudy.data.genotypes import Genotypes, expand
+from simstudy.data.kernel import in_threads, inline_kernel, kernel, vector_kernel
+
+#: Past this share of missing calls, expanding to floats is quicker than correcting call by call.
+_MOSTLY_CALLED = 0.1
+
+
+@inline_kernel
+def _tile(a: np.ndarray, i: int, k: int, b: np.ndarray, j: int, m: int) -> tuple[int, int, int, int]:
+    """T T' for rows i and k of `a` against rows j and m of `b`: homozygous in both, less twice the opposed."""
+    same_ij = same_im = same_kj = same_km = opposed_ij = opposed_im = opposed_kj = opposed_km = np.uint64(0)
+    for w in range(a.shape[2]):
+        ij, im = a[i, 0, w] & b[j, 0, w], a[i, 0, w] & b[m, 0, w]
+        kj, km = a[k, 0, w] & b[j, 0, w], a[k, 0, w] & b[m, 0, w]
+        same_ij += popcount(ij)
+        same_im += popcount(im)
+        same_kj += popcount(kj)
+        same_km += popcount(km)
+        opposed_ij += popcount(ij & (a[i, 1, w] ^ b[j, 1, w]))
+        opposed_im += popcount(im & (a[i, 1, w] ^ b[m, 1, w]))
+        opposed_kj += popcount(kj & (a[k, 1, w] ^ b[j, 1, w]))
+        opposed_km += popcount(km & (a[k, 1, w] ^ b[m, 1, w]))
+    return (
+        int(np.int64(same_ij - opposed_ij - opposed_ij)),
+        int(np.int64(same_im - opposed_im - opposed_im)),
+        int(np.int64(same_kj - opposed_kj - opposed_kj)),
+        int(np.int64(same_km - opposed_km - opposed_km)),
+    )
+
+
+@kernel
+def _add_counts(a: np.ndarray, b: np.ndarray, lower: bool, part: int, parts: int, out: np.ndarray) -> None:
+    block = 2 * min(64, max(2, 12_000 // a.shape[2]))  # rows of `b` that stay in the second-level cache
+    for first in range(part * block, len(b), parts * block):
+        for i in range(first if lower else 0, len(a), 2):
+            k = min(i + 1, len(a) - 1)
+            for j in range(first, min(first + block, i + 1 if lower else len(b)), 2):
+                m = min(j + 1, len(b) - 1)
+                ij, im, kj, km = _tile(a, i, k, b, j, m)
+                out[i, j] += ij
+                out[i, m] += im * (m > j)
+                out[k, j] += kj * (k > i)
+                out[k, m] += km * (k > i and m > j)
+
+
+@vector_kernel
+def _add_missing(
+    a: np.ndarray, groups: np.ndarray, offsets: np.ndarray, table: np.ndarray, first_word: int, out: np.ndarray
+) -> None:
+    """To each row of `out`, add the rows of `table` at which that individual has no call, times its mean there."""
+    found = np.zeros(len(table) + 4, np.int64)
+    weight = np.zeros(len(table) + 4, np.float32)
+    total = np.empty(table.shape[1], np.float32)
+    for i in range(len(a)):
+        count = 0
+        for word in range(first_word, first_word + (len(table) + 63) // 64):
+            absent = ~a[i, 0, word] & a[i, 1, word]
+            while absent:
+                marker = 64 * word + np.int64(popcount(~absent & (absent - np.uint64(1))))
+                found[count], weight[count] = marker - 64 * first_word, offsets[groups[i], marker]
+                absent &= absent - np.uint64(1)
+                count += 1
+        weight[count : count + 4] = 0
+        total[:] = 0
+        for c in range(0, count, 4):
+            p, q, r, s = table[found[c]], table[found[c + 1]], table[found[c + 2]], table[found[c + 3]]
+            wp, wq, wr, ws = weight[c], weight[c + 1], weight[c + 2], weight[c + 3]
+            for k in range(len(total)):
+                total[k] += wp * p[k] + wq * q[k] + wr * r[k] + ws * s[k]
+        for k in range(len(total)):
+            out[i, k] += total[k]
+
+
+@kernel
+def _missing_table(turned: np.ndarray, groups: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> None:
+    """T by marker, with half the mean for a missing call: two missing calls meet from both sides."""
+    for j in range(len(table)):
+        for word in range((table.shape[1] + 31) // 32):
+            shift = np.uint64(32 * (word & 1))
+            homozygous, sign = np.uint32(turned[j, 0, word // 2] >> shift), np.uint32(turned[j, 1, word // 2] >> shift)
+            part = table[j, 32 * word : 32 * word + 32]
+            for k in range(len(part)):
+                bit = np.uint32(1 << k)
+                part[k] = (np.float32(1) if sign & bit else np.float32(-1)) if homozygous & bit else np.float32(0)
+            absent = np.uint64(~homozygous & sign)
+            while absent:
+                k = int(np.int64(popcount(~absent & (absent - np.uint64(1)))))
+                part[k] = offsets[groups[32 * word + k], j] / 2
+                absent &= absent - np.uint64(1)
+
+
+@kernel
+def _mirror(out: np.ndarray, add: bool) -> None:
+    """Copy the lower triangle to the upper or, with `add`, add the transpose to the lower."""
+    for top in range(0, len(out), 32):
+        for left in range(0, top + 1, 32):
+            for i in range(top, min(top + 32, len(out))):
+                for j in range(left, min(left + 32, i + 1)):
+                    if add:
+                        out[i, j] += out[j, i]
+                    else:
+                        out[j, i] = out[i, j]
+
+
+def mirror_lower(matrix: np.ndarray) -> np.ndarray:
+    """Make a C-ordered matrix symmetric from its lower triangle, in place."""
+    _mirror(matrix, False)
+    return matrix
+
+
+@dataclass(frozen=True)
+class Centred:
+    """The matrix Z of dosages minus the mean of each individual's group, 0 for a missing call, columns scaled."""
+
+    planes: np.ndarray
+    groups: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, genotypes: Genotypes, groups: np.ndarray | None = None) -> "Centred":
+        """Centre on everyone's mean, or on the means of groups numbered from 0."""
+        if groups is None:
+            groups, counts = np.zeros(len(genotypes.ids), int), [genotypes.counts]
+        else:
+            counts = [genotypes.take(groups == group).counts for group in range(groups.max() + 1)]
+        return cls(genotypes.planes, groups, np.nan_to_num([2 * count.frequency for count in counts], nan=1.0))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.planes), self.centres.shape[1]
+
+    def take(self, rows: np.ndarray | slice) -> "Centred":
+        return Centred(self.planes[rows], self.groups[rows], self.centres, self.scales)
+
+    def dense(self, dtype: type = float) -> np.ndarray:
+        values = expand(self.planes, self.groups, self.centres, 0.0, dtype)
+        if self.scales is not None:
+            values *= self.scales.astype(dtype)
+        return values
+
+    def _slabs(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """A few unscaled rows at a time, small enough to stay in cache."""
+        step = max(1, 2**17 // self.shape[1])
+        for start in range(0, len(self.planes), step):
+            rows = slice(start, start + step)
+            yield rows, expand(self.planes[rows], self.groups[rows], self.centres, 0.0, float)
+
+    def dot(self, effects: np.ndarray) -> np.ndarray:
+        """Z times a markers x k matrix."""
+        columns = np.asfortranarray(effects if self.scales is None else effects * self.scales[:, None])
+        out = np.empty((len(self.planes), effects.shape[1]))
+        for rows, slab in self._slabs():
+            out[rows] = np.matmul(slab, columns.T[..., None])[..., 0].T if len(columns.T) < 5 else slab @ columns
+        return out
+
+    def transposed_dot(self, values: np.ndarray) -> np.ndarray:
+        """Z' times an individuals x k matrix."""
+        out = np.zeros((values.shape[1], self.shape[1]))
+        for rows, slab in self._slabs():
+            for total, column in zip(out, values[rows].T, strict=True):
+                blas.dgemv(1.0, slab.T, column, beta=1.0, y=total, overwrite_y=True)
+        return out.T if self.scales is None else out.T * self.scales[:, None]
+
+    def squares(self) -> np.ndarray:
+        """The diagonal of Z Z'."""
+        weights = np.ones(self.shape[1]) if self.scales is None else self.scales**2
+        return np.concatenate([np.square(slab, out=slab) @ weights for _, slab in self._slabs()])
+
+    def cross(self, other: "Centred | None" = None) -> np.ndarray:
+        """Z Z', or Z against other rows with the same centring. Missing calls and scales use single precision."""
+        right = self if other is None else other
+        out = np.zeros((len(self.planes), len(right.planes)))
+        missing = max(z._missing_share() for z in {id(self): self, id(right): right}.values())
+        if self.scales is not None or missing > _MOSTLY_CALLED:
+            self._add_expanded(other, out)
+        else:
+            if missing:
+                self._correct_missing(right, out)
+                _mirror(out, True) if other is None else other._correct_missing(self, out.T)
+            a, b = frozen(self.planes), frozen(right.planes)
+            in_threads(lambda part, parts: _add_counts(a, b, other is None, part, parts, out))
+            self._centre(right, out)
+        return mirror_lower(out) if other is None else out
+
+    def _missing_share(self) -> float:
+        starts = range(0, len(self.planes), 64)
+        count = sum(bits.ones(~self.planes[s : s + 64, 0] & self.planes[s : s + 64, 1]).sum() for s in starts)
+        return count / max(1, self.shape[0] * self.shape[1])
+
+    def _centre(self, right: "Centred", out: np.ndarray) -> None:
+        offsets = self.centres - 1
+        mine = self.dot(offsets.T)
+        theirs = mine if right is self else right.dot(offsets.T)
+        first = np.hstack([mine + (offsets @ offsets.T)[self.groups], np.eye(len(offsets))[self.groups]])
+        second = np.hstack([np.eye(len(offsets))[right.groups], theirs])
+        blas.dgemm(-1.0, second, first, beta=1.0, c=out.T, trans_b=True, overwrite_c=True)
+
+    def _correct_missing(self, right: "Centred", out: np.ndarray) -> None:
+        offsets = (self.centres - 1).astype(np.float32)
+        planes, groups, markers = frozen(self.planes), frozen(self.groups), self.shape[1]
+        width, length = 256, 4096  # a table of 4 MB
+
+        def work(part: int, parts: int) -> None:
+            for start in range(part * width, len(right.planes), parts * width):
+                tile = right.take(slice(start, start + width))
+                turned = bits.transpose_pairs(tile.planes, markers)
+                total = np.zeros((len(planes), len(tile.planes)))
+                table = np.empty((length, len(tile.planes)), np.float32)
+                for first in range(0, markers, length):
+                    rows = table[: markers - first]
+                    _missing_table(turned[first:], frozen(tile.groups), offsets[:, first : first + length].copy(), rows)
+                    _add_missing(planes, groups, offsets, rows, first // 64, total)
+                out[:, start : start + width] += total
+
+        in_threads(work)
+
+    def _markers(self, first: int, count: int) -> np.ndarray:
+        columns = slice(first, first + count)
+        scales = None if self.scales is None else self.scales[columns]
+        planes = self.planes[:, :, first // 64 : (first + count) // 64]
+        return Centred(planes, self.groups, self.centres[:, columns], scales).dense(np.float32)
+
+    def _add_expanded(self, other: "Centred | None", out: np.ndarray) -> None:
+        part = np.zeros(out.shape[::-1], np.float32, order="F")
+        for first in range(0, self.shape[1], 4096):
+            left = self._markers(first, 4096).T
+            if other is None:
+                blas.ssyrk(1.0, left, c=part, trans=True, overwrite_c=True)
+            else:
+                blas.sgemm(1.0, other._markers(first, 4096).T, left, c=part, trans_a=True, overwrite_c=True)
+            out += part.T

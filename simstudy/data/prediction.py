@@ -1,0 +1,161 @@
+"""What a model is, what it returns, and the truth that it is normally denied."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator
+
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError, some
+from simstudy.data.genotypes import Genotypes
+from simstudy.data.ids import as_text
+
+
+class Flag(NamedTuple):
+    """Something that the cube should say about a fit, for one trait or population or for all."""
+
+    status: Literal["boundary", "not_converged", "not_applicable"]
+    reason: str
+    trait: str | None = None
+    population: str | None = None
+
+    def covers(self, population: str, trait: str) -> bool:
+        return self.trait in (None, trait) and self.population in (None, population)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A model's answer. Only the breeding values are required.
+
+    Attributes
+    ----------
+    breeding_values : DataFrame
+        Id x trait.
+    genetic_covariance, residual_covariance : DataFrame
+        Square, by trait; by (population, trait) where populations have their own variances.
+    variance_components : DataFrame
+        Every variance, covariance, heritability and genetic correlation, with columns ``estimate`` and ``se``.
+    fixed_effects : Series
+        By (trait, effect).
+    fixed_part : DataFrame
+        Id x trait: what the fixed effects add to each record.
+    marker_effects : DataFrame
+        Marker x trait, per copy of the counted allele; columns are (population, trait) where those differ.
+    reliabilities : DataFrame
+        Id x trait: one minus the prediction error variance over the prior variance.
+    diagnostics : dict
+        Numbers for the cube, by name. Each is a float, or a dict by trait or by (population, trait).
+    arrays : dict
+        Named DataFrames that a study keeps on request.
+    flags : tuple of Flag
+        Boundaries, unconverged fits, and what could not be predicted.
+    """
+
+    breeding_values: pd.DataFrame
+    _: KW_ONLY
+    genetic_covariance: pd.DataFrame | None = None
+    residual_covariance: pd.DataFrame | None = None
+    variance_components: pd.DataFrame | None = None
+    fixed_effects: pd.Series | None = None
+    fixed_part: pd.DataFrame | None = None
+    marker_effects: pd.DataFrame | None = None
+    reliabilities: pd.DataFrame | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, pd.DataFrame] = field(default_factory=dict)
+    flags: tuple[Flag, ...] = ()
+
+    @property
+    def status(self) -> str:
+        """The gravest flag, or "ok"."""
+        raised = {flag.status for flag in self.flags}
+        return next((status for status in ("not_converged", "not_applicable", "boundary") if status in raised), "ok")
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What only a simulation knows.
+
+    Attributes
+    ----------
+    breeding_values, genotypic_values : DataFrame
+        Id x trait, on one base. They differ only under dominance.
+    qtl : Genotypes
+        Everyone's genotypes at the QTL.
+    effects : DataFrame
+        QTL x (population, trait): the average effect of the counted allele.
+    genetic_covariance, residual_covariance : dict
+        By population: trait x trait, in its base generation.
+    """
+
+    breeding_values: pd.DataFrame
+    genotypic_values: pd.DataFrame
+    qtl: Genotypes
+    effects: pd.DataFrame
+    genetic_covariance: dict[str, pd.DataFrame]
+    residual_covariance: dict[str, pd.DataFrame]
+
+
+class Model(Protocol):
+    """Any object with this method. One that sets ``uses_truth = True`` is also passed ``truth=``."""
+
+    def predict(self, data: Dataset, rng: np.random.Generator) -> Prediction | pd.DataFrame: ...
+
+
+def check_is_model(model: Any) -> Any:
+    if isinstance(model, type):
+        raise InputError(f"a model must be an object: write {model.__name__}(), with the brackets")
+    if not callable(getattr(model, "predict", None)):
+        raise InputError(f"a model needs a method predict(data, rng), and this {type(model).__name__} has none")
+    return model
+
+
+AnyModel = Annotated[Any, AfterValidator(check_is_model)]
+
+
+def uses_truth(model: Any) -> bool:
+    return bool(getattr(model, "uses_truth", False))
+
+
+class PredictionError(ValueError):
+    """A model's answer breaks the protocol."""
+
+
+def run_model(model: Any, data: Dataset, rng: np.random.Generator, truth: Callable[[], Truth | None]) -> Prediction:
+    """Call a fresh copy of a model, so that no call depends on an earlier one, and check what it returns."""
+    extra = {}
+    if uses_truth(model):
+        extra["truth"] = truth()
+        if extra["truth"] is None:
+            raise InputError(f"{type(model).__name__} uses the truth, which real data do not have")
+    answer = copy.deepcopy(model).predict(data, rng, **extra)
+    prediction = answer if isinstance(answer, Prediction) else Prediction(answer)
+    values = prediction.breeding_values
+    if not isinstance(values, pd.DataFrame):
+        raise PredictionError(
+            f"predict must return a DataFrame id x trait or a Prediction, not {type(values).__name__}"
+        )
+    if absent := [trait for trait in data.traits if trait not in values.columns]:
+        raise PredictionError(f"the predictions lack trait {some(absent)}; their columns are {some(values.columns)}")
+    values = values.set_axis(as_text(values.index))[data.traits].astype(float)
+    if not values.index.is_unique:
+        raise PredictionError(f"the predictions repeat id {some(values.index[values.index.duplicated()])}")
+    _check_targets(values, data, prediction.flags)
+    return Prediction(**{**vars(prediction), "breeding_values": values})
+
+
+def _check_targets(values: pd.DataFrame, data: Dataset, flags: tuple[Flag, ...]) -> None:
+    wrong = ~np.isfinite(values.reindex(data.targets))
+    if not wrong.any(axis=None):
+        return
+    populations = data.individuals["population"].loc[data.targets]
+    for population, part in wrong.groupby(populations, observed=True):
+        for trait in data.traits:
+            excused = any(flag.status == "not_applicable" and flag.covers(population, trait) for flag in flags)
+            if part[trait].any() and not excused:
+                raise PredictionError(
+                    f"the predictions of {trait!r} are absent, NaN or infinite for target {some(part.index[part[trait]])}"
+                )

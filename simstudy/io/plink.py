@@ -1,0 +1,127 @@
+"""PLINK 1 files: bed/bim/fam and ped/map. Allele 1 is the counted one."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from simstudy.data import bits
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError, some
+from simstudy.data.genotypes import Genotypes, marker_table, planes_of
+from simstudy.data.ids import as_ids
+from simstudy.io.tables import read_text
+
+_MAGIC = b"\x6c\x1b\x01"
+_FAM = ["family", "id", "sire", "dam", "sex", "phenotype"]
+_BIM = ["chromosome", "marker", "centimorgans", "position", "counted", "other"]
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    lines = enumerate(io.StringIO(read_text(path), newline=None), start=1)
+    return [(number, line) for number, line in lines if not line.isspace()]
+
+
+def _columns(path: Path, names: list[str]) -> pd.DataFrame:
+    rows = {number: line.split() for number, line in _lines(path)}
+    for number, row in rows.items():
+        if len(row) != len(names):
+            raise InputError(f"{path}, line {number}: {len(row)} values where PLINK has {len(names)}")
+    if not rows:
+        raise InputError(f"{path}: the file is empty")
+    return pd.DataFrame(list(rows.values()), list(rows), names, dtype="str")
+
+
+def _markers(path: Path, names: list[str]) -> pd.DataFrame:
+    table = _columns(path, names)
+    for column in ("centimorgans", "position"):
+        values = pd.to_numeric(table[column], errors="coerce")
+        if values.hasnans:
+            line = values.isna().idxmax()
+            raise InputError(f"{path}, line {line}: {column} {table[column][line]!r} is not a number")
+        table[column] = values
+    names_or_places = table["marker"].where(
+        table["marker"] != ".", table["chromosome"] + ":" + table["position"].astype(str)
+    )
+    return marker_table(table.set_axis(as_ids(names_or_places, str(path), "marker")))
+
+
+def _family(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """What PLINK says of each individual, by id."""
+    table = table.set_axis(as_ids(table["id"], str(path)))
+    described = table[["family", "sire", "dam"]]
+    return described.where(described != "0").assign(sex=table["sex"].map({"1": "M", "2": "F"}).astype("str"))
+
+
+def read_bed(path: Path) -> tuple[Genotypes, pd.DataFrame]:
+    """The genotypes, turned from PLINK's two bits a call to ours without ever being unpacked, and the fam table."""
+    fam, bim = path.with_suffix(".fam"), path.with_suffix(".bim")
+    family, markers = _family(_columns(fam, _FAM), fam), _markers(bim, _BIM)
+    size, stride = len(family), -(-len(family) // 4)
+    with path.open("rb") as file:
+        if file.read(3) != _MAGIC:
+            raise InputError(f"{path}: not a PLINK bed file in marker-major order")
+        if (found := path.stat().st_size) != 3 + stride * len(markers):
+            raise InputError(
+                f"{path} has {found:,} bytes, but the {size:,} individuals of {fam.name} and {len(markers):,} markers "
+                f"of {bim.name} need {3 + stride * len(markers):,}: the bed file is cut short, or the three do not match"
+            )
+        planes = np.empty((size, 2, bits.words_for(len(markers))), np.uint64)
+        for first in range(0, len(markers), 4096):
+            block = np.frombuffer(file.read(4096 * stride), np.uint8).reshape(-1, stride)
+            low, high = bits.transpose(bits.as_words(block), 2 * size).reshape(size, 2, -1).swapaxes(0, 1)
+            used, words = bits.pack(np.ones(len(block), bool)), slice(first // 64, first // 64 + 64)
+            planes[:, 0, words], planes[:, 1, words] = ~(low ^ high) & used, ~high & used
+    return Genotypes.from_planes(planes, family.index, markers), family
+
+
+def read_ped(path: Path) -> tuple[Genotypes, pd.DataFrame]:
+    """The genotypes, counting each marker's minor allele, and the first columns as a fam table."""
+    markers = _markers(path.with_suffix(".map"), _BIM[:4])
+    heads, planes = [], []
+    first, second = np.zeros((2, len(markers)), np.uint8)
+    for number, line in _lines(path):
+        *head, rest = line.split(maxsplit=6)
+        calls = np.frombuffer(rest.encode().translate(None, b" \t\n"), np.uint8)
+        if len(head) != 6 or len(calls) != 2 * len(markers):
+            raise InputError(f"{path}, line {number}: needs 6 columns and {2 * len(markers):,} one-letter alleles")
+        pairs = np.where(calls == ord("0"), 0, calls).reshape(-1, 2).T
+        for alleles in pairs:
+            first = np.where(first == 0, alleles, first)
+            second = np.where((second == 0) & (alleles != first), alleles, second)
+            if (third := (alleles != 0) & (alleles != first) & (alleles != second)).any():
+                raise InputError(f"{path}, line {number}: marker {some(markers.index[third])} has a third allele")
+        heads.append(head)
+        planes.append(planes_of(np.where((pairs == 0).any(axis=0), 3, (pairs == first).sum(axis=0))[None]))
+    if not heads:
+        raise InputError(f"{path}: the file is empty")
+    family = _family(pd.DataFrame(heads, columns=_FAM, dtype="str"), path)
+    counted, other = ([chr(code or ord("0")) for code in side] for side in (first, second))
+    genotypes = Genotypes.from_planes(
+        np.concatenate(planes), family.index, markers.assign(counted=counted, other=other)
+    )
+    frequency = genotypes.counts.frequency
+    return genotypes.flip((frequency > 0.5) | ((frequency == 0.5) & (first > second))), family
+
+
+def write_bed(data: Dataset, prefix: Path) -> None:
+    """Write the genotyped individuals, with their population as the family id."""
+    genotypes, pedigree = data.genotypes, data.pedigree
+    assert genotypes is not None
+    people, markers = data.individuals.iloc[data.genotyped], genotypes.markers.reset_index()
+    fam = pd.DataFrame({"family": people["population"].astype("str"), "id": people.index}, people.index)
+    for side in ("sire", "dam"):
+        fam[side] = "0" if pedigree is None else pedigree[side].iloc[data.genotyped]
+    fam = fam.assign(sex=people["sex"].astype("str").map({"M": "1", "F": "2"}).astype("str"), phenotype="-9")
+    bim = markers.assign(counted=markers["counted"].replace("", "B"), other=markers["other"].replace("", "A"))[_BIM]
+    for suffix, table in ((".fam", fam.fillna("0")), (".bim", bim.round(8).astype(str))):
+        rows = ("\t".join("_".join(cell.split()) for cell in row) for row in table.to_numpy().tolist())
+        prefix.with_suffix(suffix).write_text("\n".join(rows) + "\n", encoding="utf-8")
+    with prefix.with_suffix(".bed").open("wb") as file:
+        file.write(_MAGIC)
+        for first in range(0, len(markers), 4096):
+            homozygous, sign = genotypes.planes[:, :, first // 64 : first // 64 + 64].swapaxes(0, 1)
+            calls = np.stack([homozygous ^ sign, ~sign], axis=1).reshape(2 * len(people), -1)
+            turned = bits.transpose(calls, min(4096, len(markers) - first))
+            file.write(turned.view(np.uint8)[:, : -(-len(people) // 4)].tobytes())

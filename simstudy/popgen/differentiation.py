@@ -1,0 +1,63 @@
+"""Fst, per marker and over the genome."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from simstudy.data.errors import require_known
+from simstudy.data.genotypes import Counts
+from simstudy.popgen.populations import Populations, by_population
+
+Estimator = Literal["weir_cockerham", "hudson"]
+
+
+def _weir_cockerham(counts: list[Counts]) -> tuple[np.ndarray, np.ndarray]:
+    """Equations 2 to 4 of Weir and Cockerham (1984): a, and a + b + c."""
+    sizes = np.array([count.called for count in counts], float)
+    frequencies = np.nan_to_num([count.frequency for count in counts])
+    r, total = (sizes > 0).sum(axis=0), sizes.sum(axis=0)
+    n, n_c = total / r, (total - (sizes**2).sum(axis=0) / total) / (r - 1)
+    p = (sizes * frequencies).sum(axis=0) / total
+    s2 = (sizes * (frequencies - p) ** 2).sum(axis=0) / ((r - 1) * n)
+    h = sum(count.one for count in counts) / total
+    within = p * (1 - p) - (r - 1) / r * s2
+    a = n / n_c * (s2 - (within - h / 4) / (n - 1))
+    b = n / (n - 1) * (within - (2 * n - 1) / (4 * n) * h)
+    return a, a + b + h / 2
+
+
+def _hudson(counts: list[Counts]) -> tuple[np.ndarray, np.ndarray]:
+    """Equation 10 of Bhatia et al. (2013), summed over pairs of populations."""
+    between, total = np.zeros((2, len(counts[0].one)))
+    for first, second in combinations(counts, 2):
+        p, q = first.frequency, second.frequency
+        between += (p - q) ** 2 - p * (1 - p) / (2 * first.called - 1) - q * (1 - q) / (2 * second.called - 1)
+        total += p * (1 - q) + q * (1 - p)
+    return between, total
+
+
+def _terms(data: Populations, populations: Sequence[str] | None, estimator: Estimator) -> pd.DataFrame:
+    estimators = {"weir_cockerham": _weir_cockerham, "hudson": _hudson}
+    require_known("estimator", [estimator], estimators)
+    groups = list(by_population(data, populations, least=2).values())
+    with np.errstate(invalid="ignore", divide="ignore"):
+        between, total = estimators[estimator]([group.counts for group in groups])
+    defined = np.isfinite(between) & (total > 0)
+    return pd.DataFrame({"between": between, "total": total}, groups[0].markers.index).where(np.c_[defined, defined])
+
+
+def marker_fst(
+    data: Populations, populations: Sequence[str] | None = None, *, estimator: Estimator = "weir_cockerham"
+) -> pd.Series:
+    """Fst of each marker among the named populations (all by default); NaN where nobody differs."""
+    terms = _terms(data, populations, estimator)
+    return (terms["between"] / terms["total"]).rename("fst")
+
+
+def fst(data: Populations, populations: Sequence[str] | None = None, *, estimator: Estimator = "hudson") -> float:
+    """Fst over the genome, as a ratio of sums over markers."""
+    between, total = _terms(data, populations, estimator).sum()
+    return float(between / total) if total else np.nan

@@ -1,0 +1,29 @@
+"""The genotypes of each population."""
+
+from collections.abc import Mapping, Sequence
+
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.genotypes import Genotypes
+
+#: A data set, or each population's genotypes by name.
+Populations = Dataset | Mapping[str, Genotypes]
+
+
+def genotypes_of(data: Dataset | Genotypes) -> Genotypes:
+    genotypes = data.genotypes if isinstance(data, Dataset) else data
+    if genotypes is None:
+        raise InputError("the data have no genotypes")
+    return genotypes
+
+
+def by_population(data: Populations, names: Sequence[str] | None = None, least: int = 1) -> dict[str, Genotypes]:
+    """The genotypes of the named populations, or of all that have any."""
+    if isinstance(data, Dataset):
+        genotypes, codes = genotypes_of(data), data.population_codes[data.genotyped]
+        data = {name: genotypes.take(codes == k) for k, name in enumerate(data.populations) if (codes == k).any()}
+    require_known("genotyped population", names or (), data)
+    chosen = {name: data[name] for name in names or data}
+    if len(chosen) < least:
+        raise InputError(f"this needs {least} genotyped populations, and there is only {', '.join(chosen)}")
+    return chosen

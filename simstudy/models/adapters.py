@@ -1,0 +1,148 @@
+"""Other people's models: scikit-learn regressors and external programs."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import KW_ONLY, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError
+from simstudy.data.file import File
+from simstudy.data.prediction import Flag, Prediction
+from simstudy.data.spec import Names, Positive, spec
+from simstudy.io.export import write_dataset
+from simstudy.io.tables import read_table
+from simstudy.models.design import fixed_design
+from simstudy.popgen.populations import genotypes_of
+
+
+@spec
+class Regressor:
+    """A scikit-learn regressor on the dosages, one clone per trait, with missing calls at the marker's mean.
+
+    Parameters
+    ----------
+    estimator
+        Every ``random_state`` in it that is None is set from the cell's stream.
+    fixed
+        Columns whose least-squares effects are taken from the records first, as the populations' means always are.
+    """
+
+    estimator: Any
+    _: KW_ONLY
+    fixed: Names = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
+            raise InputError(f"estimator = {self.estimator!r}: must be a regressor object, such as Ridge()")
+
+    def predict(self, data: Dataset, rng: np.random.Generator | int | None = None) -> Prediction:
+        from sklearn.base import clone
+
+        rng, ids = np.random.default_rng(rng), genotypes_of(data).ids.sort_values()  # so that row order cannot matter
+        dosages = genotypes_of(data).dosages(ids, fill=True, dtype=np.float32)
+        values, flags = pd.DataFrame(np.nan, ids, data.phenotypes.columns), []
+        for trait, records in data.phenotypes.loc[ids].items():
+            known = records.notna().to_numpy()
+            design = fixed_design(data.individuals.loc[ids[known]], self.fixed)[0].toarray()
+            if len(design) <= design.shape[1] + 1:
+                flags.append(Flag("not_applicable", f"too few usable records of {trait} ({len(design)})", trait))
+                continue
+            y, estimator = records.to_numpy()[known], clone(self.estimator)
+            unset = [
+                name
+                for name, value in estimator.get_params().items()
+                if name.endswith("random_state") and value is None
+            ]
+            estimator.set_params(**{name: int(rng.integers(2**31)) for name in unset})
+            values[trait] = estimator.fit(dosages[known], y - design @ np.linalg.lstsq(design, y)[0]).predict(dosages)
+        return Prediction(values, flags=tuple(flags))
+
+
+@spec
+class Program:
+    """An external program, run without a shell in a private folder that is deleted afterwards.
+
+    The folder holds ``genotypes.{bed,bim,fam}``, ``phenotypes.csv`` (id, covariates and traits, NA where hidden),
+    ``pedigree.csv`` and ``targets.csv``. The program must write ``predictions.csv``, with id and a column per trait.
+
+    Parameters
+    ----------
+    command
+        The program and its arguments, as a list. ``{seed}`` in an argument becomes a seed from the cell's stream, and
+        the argument ``{traits}`` becomes one argument per trait. A `File`, or the path of an existing file after the
+        program's name, is copied into the folder, and its content is part of the cell's key.
+    files
+        Other `File` objects to put in the folder.
+    timeout
+        Seconds after which the program and its children are killed and the cell fails.
+    """
+
+    command: tuple[str | File | Path, ...]
+    _: KW_ONLY
+    files: tuple[File, ...] = field(default=())
+    timeout: Positive = 3600.0
+
+    def __post_init__(self) -> None:
+        if not self.command:
+            raise InputError("command needs at least the program's name")
+        program, *arguments = self.command
+        declared = [File(item) if not isinstance(item, File) and os.path.isfile(item) else item for item in arguments]  # noqa: PTH113
+        local = not isinstance(program, File) and os.sep in str(program)
+        object.__setattr__(self, "command", (Path(program).absolute() if local else program, *declared))
+
+    def _arguments(self, data: Dataset, folder: Path, seed: int) -> list[str]:
+        arguments = []
+        for item in self.command:
+            if isinstance(item, File):
+                arguments.append(str(folder / item.name))
+            else:
+                arguments += data.traits if item == "{traits}" else [str(item).replace("{seed}", str(seed))]
+        return arguments
+
+    def predict(self, data: Dataset, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
+        with tempfile.TemporaryDirectory(prefix="simstudy-") as name:
+            folder = Path(name)
+            write_dataset(data, folder, targets=pd.DataFrame(index=data.targets))
+            for file in (item for item in (*self.command, *self.files) if isinstance(item, File)):
+                (folder / file.name).write_bytes(file.content)
+                (folder / file.name).chmod(0o700)
+            errors = self._run(
+                self._arguments(data, folder, int(np.random.default_rng(rng).integers(1, 2**31))), folder
+            )
+            if not (folder / "predictions.csv").exists():
+                raise RuntimeError(f"{self.command[0]} wrote no predictions.csv\n{errors}")
+            table = read_table(folder / "predictions.csv", data.traits)
+            return table.numbers(data.traits).set_axis(table.ids())
+
+    def _run(self, arguments: list[str], folder: Path) -> str:
+        """Run to the end, and return the tail of stderr."""
+        if shutil.which(arguments[0]) is None:
+            raise RuntimeError(f"program {arguments[0]!r} was not found")
+        with tempfile.TemporaryFile() as log:
+            process = psutil.Popen(
+                arguments, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log
+            )
+            try:
+                fault = f"exited with status {status}" if (status := process.wait(self.timeout)) else None
+            except psutil.TimeoutExpired:
+                fault = f"was killed after its time limit of {self.timeout:g} s"
+            finally:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    for member in [process, *process.children(recursive=True)]:
+                        with contextlib.suppress(psutil.NoSuchProcess):
+                            member.kill()
+                process.wait()
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4000))
+            errors = log.read().decode(errors="replace")
+        if fault:
+            raise RuntimeError(f"{Path(arguments[0]).name} {fault}\n{errors}")
+        return errors

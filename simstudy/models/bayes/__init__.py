@@ -1,0 +1,1 @@
+"""The one Gibbs sampler, and the models that are choices of its prior."""

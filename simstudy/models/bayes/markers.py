@@ -1,0 +1,168 @@
+"""Training genotypes laid out for Gibbs sweeps, and the two passes over them.
+
+Sixteen markers share a 32-bit word per individual, so 2,000 x 37,000 calls take 18 MB and stay in cache. A sweep takes
+the products of all sixteen with the residuals in one pass, samples them in turn with the help of their own
+cross-products, and updates the residuals in a second pass. That is exactly single-site Gibbs sampling.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from simstudy.data.crossproduct import Centred
+from simstudy.data.kernel import inline_kernel
+
+GROUP = 16
+_LANES = 16
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(ir.IntType(32), _LANES)
+#: The passes mask a marker's two bits without shifting them down, which leaves its dosage multiplied by this.
+_PLACE = 4.0 ** (np.arange(GROUP) % 8)
+
+
+class Markers(NamedTuple):
+    """Individuals are ordered by population, each padded to whole vectors with zeros."""
+
+    #: Groups x individuals. A missing call is 0 here.
+    words: np.ndarray
+    #: Where each population starts, and how many individuals it really has.
+    starts: np.ndarray
+    sizes: np.ndarray
+    #: Populations x groups x 16 (x 16): mean dosages, and cross-products of centred dosages.
+    means: np.ndarray
+    grams: np.ndarray
+    #: The missing calls of population l and group g are rows gap_starts[l, g] to gap_starts[l, g + 1] of
+    #: `gaps`: (individual, marker within the group).
+    gap_starts: np.ndarray
+    gaps: np.ndarray
+
+
+def lay_out(populations: list[Centred]) -> Markers:
+    groups, sizes = -(-populations[0].shape[1] // GROUP), np.array([z.shape[0] for z in populations])
+    starts = np.cumsum([0, *(-(-sizes // _LANES) * _LANES)])
+    spread = sum(((np.arange(2**16, dtype=np.uint32) >> k) & 1) << 2 * k for k in range(16))
+    words = np.zeros((groups, starts[-1]), np.uint32)
+    means, grams = np.zeros((len(sizes), groups * GROUP)), np.zeros((len(sizes), groups, GROUP, GROUP), np.float32)
+    gaps, counts = [np.empty((0, 2), np.int32)], np.zeros((len(sizes), groups), int)
+    for number, (z, start) in enumerate(zip(populations, starts, strict=False)):
+        means[number, : z.shape[1]] = z.centres[0]
+        for first in range(0, groups, 32):
+            part, planes = slice(first, min(first + 32, groups)), z.planes[:, :, first // 4 : first // 4 + 8]
+            homozygous, sign = planes.view(np.uint16)[:, :, : part.stop - first].transpose(1, 2, 0)
+            words[part, start : start + len(planes)] = spread[~homozygous & ~sign] | spread[homozygous & sign] << 1
+            centres = means[None, number, GROUP * first : GROUP * part.stop]
+            values = Centred(planes, z.groups, centres).dense(np.float32).reshape(len(planes), -1, GROUP)
+            grams[number, part] = values.transpose(1, 2, 0) @ values.swapaxes(0, 1)
+            absent = ~homozygous & sign
+            group, individual = np.nonzero(absent)
+            entry, marker = np.nonzero(absent[group, individual, None] >> np.arange(GROUP, dtype=np.uint16) & 1)
+            gaps.append(np.column_stack([start + individual[entry], marker]).astype(np.int32))
+            counts[number, part] = np.bincount(group[entry], minlength=part.stop - first)
+    ends = np.cumsum(counts).reshape(counts.shape)
+    gap_starts = np.column_stack([ends - counts, ends[:, -1]])
+    return Markers(
+        words, starts, sizes, means.reshape(len(sizes), groups, GROUP), grams, gap_starts, np.concatenate(gaps)
+    )
+
+
+# LLVM's own vectoriser will not keep sixteen sums in registers, so these two loops are written as vector code, which
+# LLVM then fits to whatever registers the processor has.
+def _pointers(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    arrays = zip(signature.args[:3], args, strict=False)
+    return [context.make_array(kind)(context, builder, value).data for kind, value in arrays]
+
+
+def _vector_at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(single, single, ir.Constant(_INTEGERS, [0] * _LANES))
+
+
+def _dosages(builder: Any, words: Any, index: Any) -> list[Any]:
+    low = builder.load(_vector_at(builder, words, index, _INTEGERS), align=4)
+    halves = low, builder.lshr(low, ir.Constant(_INTEGERS, [16] * _LANES))
+    masks = [ir.Constant(_INTEGERS, [3 << 2 * k] * _LANES) for k in range(8)]
+    return [builder.sitofp(builder.and_(half, mask), _FLOATS) for half in halves for mask in masks]
+
+
+def _multiply_add(builder: Any, x: Any, y: Any, total: Any) -> Any:
+    return builder.fadd(builder.fmul(x, y, flags=["contract"]), total, flags=["contract"])
+
+
+@intrinsic
+def _products(context: Any, words: Any, residuals: Any, out: Any, offset: Any, start: Any, stop: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        (words, residuals, out), (offset, start, stop) = _pointers(context, builder, signature, args), args[3:]
+        slots = [cgutils.alloca_once_value(builder, ir.Constant(_FLOATS, [0.0] * _LANES)) for _ in range(GROUP)]
+        with cgutils.for_range_slice(builder, start, stop, start.type(_LANES)) as (index, _):
+            values = builder.load(_vector_at(builder, residuals, index, _FLOATS), align=4)
+            for slot, dosage in zip(slots, _dosages(builder, words, builder.add(offset, index)), strict=True):
+                builder.store(_multiply_add(builder, dosage, values, builder.load(slot)), slot)
+        sums = [builder.load(slot) for slot in slots]
+        even, odd = (ir.Constant(_INTEGERS, list(range(first, 2 * _LANES, 2))) for first in (0, 1))
+        while len(sums) > 1:  # pairwise, until lane k holds the whole of sum k
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            sums = [
+                builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd)) for a, b in pairs
+            ]
+        scaled = builder.fmul(sums[0], ir.Constant(_FLOATS, (1 / _PLACE).tolist()))
+        builder.store(scaled, _vector_at(builder, out, start.type(0), _FLOATS), align=4)
+
+    return types.void(words, residuals, out, types.int64, types.int64, types.int64), build
+
+
+@intrinsic
+def _subtract(
+    context: Any, words: Any, residuals: Any, changes: Any, offset: Any, start: Any, stop: Any, shift: Any
+) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        (words, residuals, changes), (offset, start, stop, shift) = (
+            _pointers(context, builder, signature, args),
+            args[3:],
+        )
+        loaded = [builder.load(builder.gep(changes, [start.type(k)])) for k in range(GROUP)]
+        factors = [
+            _splat(builder, builder.fmul(v, v.type(-1 / place))) for v, place in zip(loaded, _PLACE, strict=True)
+        ]
+        with cgutils.for_range_slice(builder, start, stop, start.type(_LANES)) as (index, _):
+            place = _vector_at(builder, residuals, index, _FLOATS)
+            sums = [builder.load(place, align=4), _splat(builder, shift)]
+            for k, dosage in enumerate(_dosages(builder, words, builder.add(offset, index))):
+                sums[k % 2] = _multiply_add(builder, dosage, factors[k], sums[k % 2])
+            builder.store(builder.fadd(*sums), place, align=4)
+
+    return types.void(words, residuals, changes, types.int64, types.int64, types.int64, types.float32), build
+
+
+@inline_kernel
+def products(
+    markers: Markers, population: int, group: int, residuals: np.ndarray, total: float, out: np.ndarray
+) -> None:
+    """A group's centred dosages times one population's residuals, whose sum is `total`."""
+    offset = group * markers.words.shape[1]
+    _products(markers.words, residuals, out, offset, markers.starts[population], markers.starts[population + 1])
+    for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
+        k = markers.gaps[gap, 1]
+        out[k] += markers.means[population, group, k] * residuals[markers.gaps[gap, 0]]
+    for k in range(GROUP):
+        out[k] -= markers.means[population, group, k] * total
+
+
+@inline_kernel
+def subtract(markers: Markers, population: int, group: int, changes: np.ndarray, residuals: np.ndarray) -> None:
+    """Take a group's centred dosages times `changes` from one population's residuals."""
+    shift, offset = 0.0, group * markers.words.shape[1]
+    for k in range(GROUP):
+        shift += markers.means[population, group, k] * changes[k]
+    _subtract(
+        markers.words, residuals, changes, offset, markers.starts[population], markers.starts[population + 1], shift
+    )
+    for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
+        k = markers.gaps[gap, 1]
+        residuals[markers.gaps[gap, 0]] -= markers.means[population, group, k] * changes[k]

@@ -1,0 +1,1 @@
+"""Validation splits, the choice of reference sets, and metrics."""

@@ -1,0 +1,124 @@
+"""Rules that choose a reference set.
+
+A rule is any function ``rule(data, candidates, rng) -> ids``. The candidates are the genotyped individuals whose
+records the split allows (all with such records, if nobody is genotyped), and `data` holds no test record.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY
+
+import numpy as np
+import pandas as pd
+
+from simstudy.data.cache import stages
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.keys import digest
+from simstudy.data.spec import Count, Names, Share, spec
+from simstudy.popgen import marker_fst, mean_distance
+from simstudy.popgen.populations import genotypes_of
+
+__all__ = ["Closest", "Everyone", "Only", "RandomDonors", "RandomSubset"]
+
+Rule = Callable[[Dataset, pd.Index, np.random.Generator], Iterable[str]]
+
+
+def _members(data: Dataset, candidates: pd.Index, populations: tuple[str, ...]) -> pd.Index:
+    require_known("reference: population", populations, data.populations)
+    return candidates[data.individuals["population"].loc[candidates].isin(populations)].sort_values()
+
+
+@spec
+class Everyone:
+    """Every candidate."""
+
+    def __call__(self, data: Dataset, candidates: pd.Index, rng: np.random.Generator) -> pd.Index:
+        return candidates
+
+
+@spec
+class Only:
+    """The candidates of some populations: the target alone, or donors alone."""
+
+    populations: Names
+
+    def __call__(self, data: Dataset, candidates: pd.Index, rng: np.random.Generator) -> pd.Index:
+        return _members(data, candidates, self.populations)
+
+
+@spec
+class RandomSubset:
+    """`size` candidates at random, from some populations or from all. A smaller subset is part of a larger one."""
+
+    size: Count
+    _: KW_ONLY
+    populations: Names | None = None
+
+    def __call__(self, data: Dataset, candidates: pd.Index, rng: np.random.Generator) -> pd.Index:
+        pool = _members(data, candidates, self.populations or tuple(data.populations))
+        if self.size > len(pool):
+            raise InputError(f"RandomSubset: size = {self.size:,} is more than the {len(pool):,} candidates")
+        return pool[rng.permutation(len(pool))[: self.size]]
+
+
+@spec
+class RandomDonors:
+    """The target population plus a random share of each donor population: the control for `Closest`.
+
+    Parameters
+    ----------
+    target, donors
+        Population names.
+    share
+        Of each donor population's candidates.
+    with_target
+        False leaves the chosen donors alone in the reference set.
+    """
+
+    _: KW_ONLY
+    target: str
+    donors: Names
+    share: Share
+    with_target: bool = True
+
+    @property
+    def populations(self) -> tuple[str, ...]:
+        return self.target, *self.donors
+
+    def __call__(self, data: Dataset, candidates: pd.Index, rng: np.random.Generator) -> pd.Index:
+        target = _members(data, candidates, (self.target,))
+        chosen = target if self.with_target else target[:0]
+        for donor in self.donors:
+            pool = _members(data, candidates, (donor,))
+            chosen = chosen.append(pool[self._order(data, target, pool, rng)[: round(self.share * len(pool))]])
+        return chosen
+
+    def _order(self, data: Dataset, target: pd.Index, pool: pd.Index, rng: np.random.Generator) -> np.ndarray:
+        return rng.permutation(len(pool))
+
+
+@spec
+class Closest(RandomDonors):
+    """The target population plus the donors nearest to it (Zhou et al. 2026).
+
+    A donor's distance is its mean Euclidean distance to the target's candidates, over the markers whose Weir and
+    Cockerham Fst between the two populations' candidates exceeds `fst`. The other keywords are `RandomDonors`'.
+    """
+
+    _: KW_ONLY
+    fst: Share = 0.1
+
+    def _order(self, data: Dataset, target: pd.Index, pool: pd.Index, rng: np.random.Generator) -> np.ndarray:
+        genotypes = genotypes_of(data)
+        if not len(target) or not len(pool):
+            raise InputError(f"Closest: needs candidates on both sides; has {len(target)} and {len(pool)} donors")
+
+        def screen() -> np.ndarray:
+            sides = {"target": genotypes.take(genotypes.rows(target)), "donor": genotypes.take(genotypes.rows(pool))}
+            fst = marker_fst(sides)
+            if not (fst > self.fst).any():
+                raise InputError(f"Closest: no marker has Fst above fst = {self.fst}; the largest is {fst.max():.3f}")
+            both = genotypes.take(genotypes.rows(target.append(pool))).select((fst > self.fst).to_numpy())
+            return np.argsort(mean_distance(both, pool, to=target).to_numpy().round(8), kind="stable")
+
+        return stages.get(digest("closest", genotypes, target, pool, self.fst), screen)

@@ -1,0 +1,39 @@
+"""What a study runs on: one replicate's data, simulated or real."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from simstudy.data.animals import Animals, mask_of
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import require_known
+from simstudy.data.prediction import Truth
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Recorded data, with the truth beside them where it is known."""
+
+    data: Dataset
+    #: The content key of this sample, for the stages that follow.
+    key: str
+    #: One fixed random number per individual, from which `Animals` draw their shares.
+    luck: np.ndarray
+    truth: Truth | None = field(default=None, kw_only=True)
+    #: By trait: the factor by which a derived response is known to shrink predictions.
+    shrinkage: dict[str, float] = field(default_factory=dict)
+
+    def mask(self, groups: tuple[Animals, ...]) -> np.ndarray:
+        """Who is in any of the groups."""
+        return mask_of(groups, self.data.individuals, self._rank)
+
+    def _rank(self, trait: str | None) -> np.ndarray:
+        if trait is None:
+            return self.luck
+        require_known("Animals: best trait", [trait], self.data.traits)
+        return -self.data.phenotypes[trait].to_numpy()
+
+    def realised(self) -> list[pd.DataFrame]:
+        """Values that describe the sample, in tables indexed by dimensions of the cube."""
+        return []

@@ -1,0 +1,1 @@
+"""The simulator: founders, a chip, traits, breeding and recording."""

@@ -1,0 +1,152 @@
+"""Where generation 0 comes from."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from simstudy.data import bits
+from simstudy.data.dataset import Dataset
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.genotypes import Genotypes, marker_table
+from simstudy.data.keys import file_digest
+from simstudy.data.spec import spec
+from simstudy.io.vcf import read_haplotypes
+from simstudy.popgen.populations import genotypes_of
+from simstudy.sim.founders.coalescent import Ancestry, Demographic, Split, as_demography
+from simstudy.sim.founders.forward import Drift, Equilibrium
+from simstudy.sim.founders.given import Haplotypes, Trees, grouped
+from simstudy.sim.founders.history import History
+
+__all__ = ["Founders", "History"]
+
+
+@spec
+class Founders:
+    """Generation 0 of each population, males and females in turn. Build it with a class method.
+
+    The coalescent treats each chromosome alone, so its founders have no close relatives. Breed a few generations
+    before training on them.
+    """
+
+    source: Any
+
+    @classmethod
+    def single(
+        cls, size: int | History, *, name: str = "main", sample: int | None = None, model: Ancestry = "hudson"
+    ) -> Self:
+        """One population of this effective size. The keywords are those of `split`."""
+        return cls(Split({name: size}, sample=sample, model=model))  # type: ignore[dict-item]
+
+    @classmethod
+    def split(
+        cls,
+        populations: Mapping[str, int | History],
+        *,
+        ancestral_size: int | History,
+        generations_ago: int,
+        migration: float = 0.0,
+        sample: int | Mapping[str, int] | None = None,
+        model: Ancestry = "hudson",
+    ) -> Self:
+        """Populations that left one ancestor at one time.
+
+        Parameters
+        ----------
+        populations
+            Each one's effective size or `History`, by name.
+        ancestral_size
+            A `History` here counts its generations back from the split.
+        migration
+            The share of each population that comes from the others in each generation since.
+        sample
+            How many founders to take from each population; all of it by default, and never more.
+        model
+            "hudson" is the exact coalescent. "smc" approximates it, and is far quicker when ancient sizes are large.
+        """
+        given: dict[str, Any] = {"ancestral_size": ancestral_size, "sample": sample, "populations": populations}
+        return cls(Split(**given, generations_ago=generations_ago, migration=migration, model=model))
+
+    @classmethod
+    def from_demography(cls, demography: Any, *, sample: Mapping[str, int], model: Ancestry = "hudson") -> Self:
+        """`sample` founders by population from an `msprime.Demography`, a demes graph or a demes file."""
+        return cls(Demographic(as_demography(demography), dict(sample), model))
+
+    @classmethod
+    def from_trees(cls, trees: Any) -> Self:
+        """The samples of a tree sequence (or its file), taken in pairs; or of a list, one per chromosome.
+
+        Its biallelic sites are used if it has any; otherwise mutations are added as they are needed.
+        """
+        return cls(Trees(trees))
+
+    @classmethod
+    def equilibrium(
+        cls, sizes: int | Mapping[str, int], *, frequency: float | Sequence[float] | Mapping[str, float] = 0.5
+    ) -> Self:
+        """Linkage equilibrium. `frequency` is one value, one per population, or a list from which each site draws."""
+        return cls(Equilibrium(dict(sizes) if isinstance(sizes, Mapping) else {"main": sizes}, frequency))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_haplotypes(
+        cls, haplotypes: Any, *, markers: pd.DataFrame, populations: Sequence[str] | None = None
+    ) -> Self:
+        """An array of 0 and 1, founders x 2 x sites. `markers` has each site's chromosome and position."""
+        alleles = np.asarray(haplotypes)
+        require_known("Founders: markers column", ("chromosome", "position"), markers.columns)
+        if alleles.shape[1:] != (2, len(markers)) or not np.isin(alleles, (0, 1)).all():
+            raise InputError(f"Founders: haplotypes must be 0 or 1, founders x 2 x {len(markers)}; got {alleles.shape}")
+        order, sizes = grouped(pd.RangeIndex(len(alleles)), None if populations is None else pd.Series(populations))
+        table = marker_table(markers if "counted" in markers else markers.assign(counted="B", other="A"))
+        return cls(Haplotypes(bits.pack(alleles[order] == 1), table, sizes, True, {}))
+
+    @classmethod
+    def from_vcf(cls, path: str | os.PathLike[str], *, populations: Mapping[str, str] | None = None) -> Self:
+        """A phased VCF, with each sample's population by id. Sites with a missing call or a third allele are dropped."""
+        sources = {Path(path).name: file_digest(Path(path))}
+        haplotypes, ids, markers, dropped = read_haplotypes(Path(path))
+        if dropped:
+            warnings.warn(f"{path}: dropped {dropped:,} sites with a missing call or not two alleles", stacklevel=2)
+        order, sizes = grouped(ids, populations)
+        return cls(Haplotypes(haplotypes[order], markers, sizes, True, sources))
+
+    @classmethod
+    def from_genotypes(cls, data: Dataset | Genotypes) -> Self:
+        """Real, unphased genotypes, to carry simulated traits. They cannot breed."""
+        genotypes = genotypes_of(data)
+        known = data.individuals["population"].fillna(data.populations[0]) if isinstance(data, Dataset) else None
+        order, sizes = grouped(genotypes.ids, known)
+        return cls(Haplotypes.unphased(genotypes, order, sizes, getattr(data, "sources", {})))
+
+    def drift(
+        self,
+        generations: int,
+        *,
+        size: int | History | Mapping[str, int | History] | None = None,
+        mutation_rate: float = 0.0,
+    ) -> Self:
+        """Add a forward historical phase, whose last generation becomes the founders.
+
+        Parameters
+        ----------
+        size
+            Of every population, or by name; unchanged by default.
+        mutation_rate
+            The chance that an allele turns into the other, per site and gamete.
+        """
+        return type(self)(Drift(self.source, generations, size, mutation_rate))  # type: ignore[arg-type]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.source.sizes
+
+    def __repr__(self) -> str:
+        return f"Founders({self.sizes}, {self.source.describe()})"
+
+
+for _source in (Split, Demographic, Equilibrium, Drift):
+    _source.__name__ = "Founders"  # the name under which users meet their error messages

@@ -1,0 +1,194 @@
+"""Founders with an ancestry: simulated by msprime, or given as tree sequences."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from simstudy.data import bits
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.spec import Count, Share, spec
+from simstudy.data.streams import Streams
+from simstudy.sim.founders.history import Size, linear_cuts
+from simstudy.sim.genome import Genome
+from simstudy.sim.sites import Pool, Sites
+
+Ancestry = Literal["hudson", "smc"]
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(1, 2**32))
+
+
+def sites_of(trees: Any, offset: float) -> Sites:
+    """A tree sequence's biallelic sites, with the derived allele counted."""
+    packed = np.empty((trees.num_sites, -(-trees.num_samples // 8)), np.uint8)
+    usable = np.ones(trees.num_sites, bool)
+    simple = np.bincount(trees.mutations_site, minlength=trees.num_sites) == 1
+    for site, variant in enumerate(trees.variants(copy=False, isolated_as_missing=False)):
+        packed[site] = np.packbits(variant.genotypes.astype(bool), bitorder="little")
+        if not simple[site]:
+            usable[site] = variant.num_alleles == 2
+    return Sites(offset + trees.sites_position[usable], bits.as_words(packed[usable]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Mutable:
+    """Trees on which as many mutations as are needed can fall, each at a new position."""
+
+    ancestry: list[Any]
+    offsets: np.ndarray
+    finite = False
+
+    def draw(self, count: int, even: bool, rng: np.random.Generator) -> Sites:
+        import msprime
+
+        def area(trees: Any) -> float:
+            times = trees.nodes_time
+            return (trees.edges_right - trees.edges_left) @ (times[trees.edges_parent] - times[trees.edges_child])
+
+        rate, model = count / sum(map(area, self.ancestry)), msprime.BinaryMutationModel()
+        mutated = (
+            msprime.sim_mutations(trees, rate, model=model, discrete_genome=False, random_seed=_seed(rng))
+            for trees in self.ancestry
+        )
+        return Sites.join([sites_of(trees, offset) for trees, offset in zip(mutated, self.offsets, strict=False)])
+
+
+def _grow(demography: Any, samples: dict[str, int], model: Ancestry, genome: Genome, streams: Streams) -> Pool:
+    import msprime
+
+    ancestry = []
+    for chromosome in genome.chromosomes:
+        rates = np.diff(chromosome.centimorgans) / 100 / np.diff(chromosome.base_pairs)
+        trees = msprime.sim_ancestry(
+            [msprime.SampleSet(count, name, ploidy=2) for name, count in samples.items()],
+            demography=demography,
+            recombination_rate=msprime.RateMap(position=chromosome.base_pairs, rate=rates),
+            model=msprime.SMCK(1) if model == "smc" else None,
+            random_seed=_seed(streams.rng("ancestry", chromosome.name)),
+            record_provenance=False,
+        )
+        ancestry.append(trees)
+    return _Mutable(ancestry, genome.offsets)
+
+
+def _check_samples(samples: Mapping[str, int], sizes: Mapping[str, float]) -> None:
+    require_known("sample: population", samples, sizes)
+    for name, count in samples.items():
+        if count > round(sizes[name]):
+            raise InputError(
+                f"{count:,} founders of {name!r} are more than its size of {sizes[name]:,.0f}; "
+                "take fewer and let a breeding step expand them"
+            )
+
+
+@spec
+class Split:
+    """Populations that left one ancestor at one time; or, with no time, a single population."""
+
+    populations: dict[str, Size]
+    _: KW_ONLY
+    ancestral_size: Size | None = None
+    generations_ago: Count | None = None
+    migration: Share = 0.0
+    sample: dict[str, Count] | Count | None = None
+    model: Ancestry = "hudson"
+
+    def __post_init__(self) -> None:
+        if not self.populations:
+            raise InputError("needs at least one population")
+        _check_samples(self.sizes, {name: history.at(0) for name, history in self.populations.items()})
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        if isinstance(self.sample, int):
+            return dict.fromkeys(self.populations, self.sample)
+        return {name: history.sizes[0] for name, history in self.populations.items()} | (self.sample or {})
+
+    def pool(self, genome: Genome, streams: Streams) -> Pool:
+        import demes
+        import msprime
+
+        # demes wants identifiers for names, and ours may be any text.
+        names = {name: f"population{k}" for k, name in enumerate(self.populations)}
+        graph, split = demes.Builder(), self.generations_ago
+        if split and self.ancestral_size:
+            epochs = [epoch | {"end_time": epoch["end_time"] + split} for epoch in self.ancestral_size.epochs(np.inf)]
+            graph.add_deme("ancestor", epochs=epochs)
+        for name, history in self.populations.items():
+            graph.add_deme(names[name], epochs=history.epochs(split or np.inf), ancestors=["ancestor"] if split else [])
+        if self.migration and len(names) > 1:
+            graph.add_migration(demes=list(names.values()), rate=self.migration / (len(names) - 1))
+        samples = {names[name]: count for name, count in self.sizes.items()}
+        return _grow(msprime.Demography.from_demes(graph.resolve()), samples, self.model, genome, streams)
+
+    def describe(self) -> str:
+        sizes = ", ".join(f"{name} (effective size {history.sizes[0]:,})" for name, history in self.populations.items())
+        if not self.ancestral_size:
+            return f"drawn by coalescent simulation from {sizes}"
+        return (
+            f"drawn by coalescent simulation from {sizes}, which split {self.generations_ago:,} generations earlier "
+            f"from an ancestor of size {self.ancestral_size.sizes[0]:,}"
+        )
+
+
+def _without_linear_epochs(graph: dict[str, Any]) -> dict[str, Any]:
+    for deme in graph["demes"]:
+        begin, epochs = deme["start_time"], []
+        for epoch in deme["epochs"]:
+            if epoch["size_function"] == "linear":
+                end, first, last = epoch["end_time"], epoch["start_size"], epoch["end_size"]
+                times = [begin, *linear_cuts(end, begin, last, first)[::-1], end]
+                sizes = np.interp(times, [end, begin], [last, first]).tolist()
+                pieces = zip(times[1:], sizes, sizes[1:], strict=False)
+                epochs += [{"end_time": time, "start_size": a, "end_size": b} for time, a, b in pieces]
+            else:
+                epochs.append(epoch)
+            begin = epoch["end_time"]
+        deme["epochs"] = epochs
+    return graph
+
+
+def as_demography(source: Any) -> Any:
+    """An `msprime.Demography` from one, or from a demes graph or file."""
+    import demes
+    import msprime
+
+    if isinstance(source, msprime.Demography):
+        return source.copy()
+    try:
+        graph = demes.load(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
+        return msprime.Demography.from_demes(demes.Graph.fromdict(_without_linear_epochs(graph.asdict())))
+    except Exception as error:  # demes and its YAML parser share no base class
+        raise InputError(f"Founders: demography = {str(source)[:80]!r}: {error}") from None
+
+
+@spec
+class Demographic:
+    """Any history that msprime can simulate."""
+
+    demography: Any
+    sizes: dict[str, Count]
+    model: Ancestry
+
+    def __post_init__(self) -> None:
+        _check_samples(self.sizes, {deme.name: deme.initial_size for deme in self.demography.populations})
+
+    @property
+    def key(self) -> str:
+        parts = [self.demography.populations, self.demography.events, self.demography.migration_matrix.tolist()]
+        return json.dumps([parts, self.sizes, self.model], default=lambda part: [type(part).__name__, part.asdict()])
+
+    def pool(self, genome: Genome, streams: Streams) -> Pool:
+        return _grow(self.demography, self.sizes, self.model, genome, streams)
+
+    def describe(self) -> str:
+        return "drawn by coalescent simulation of a given demography"
+
+
+def mutable_pool(ancestry: list[Any], genome: Genome) -> Pool:
+    return _Mutable(ancestry, genome.offsets)

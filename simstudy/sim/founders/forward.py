@@ -1,0 +1,129 @@
+"""Founders without a coalescent: linkage equilibrium, and generations of drift after any start."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simstudy.data import bits
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.spec import Count, Share, spec
+from simstudy.data.streams import Streams
+from simstudy.sim.founders.history import Size
+from simstudy.sim.genome import Genome
+from simstudy.sim.meiosis import Track, new_seeds
+from simstudy.sim.sites import Pool, Sites
+
+
+@spec
+class Equilibrium:
+    """Every allele drawn independently."""
+
+    sizes: dict[str, Count]
+    frequency: Share | tuple[Share, ...] | dict[str, Share]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.frequency, dict):
+            require_known("frequency: population", self.frequency, self.sizes)
+            require_known("a frequency for population", self.sizes, self.frequency)
+
+    def pool(self, genome: Genome, streams: Streams) -> Pool:
+        return _Independent(self, genome.offsets[-1])
+
+    def describe(self) -> str:
+        return "drawn in linkage equilibrium"
+
+
+@dataclass(frozen=True, eq=False)
+class _Independent:
+    source: Equilibrium
+    length: float
+    finite = False
+    ancestry = None
+
+    def draw(self, count: int, even: bool, rng: np.random.Generator) -> Sites:
+        places = (np.arange(count) + 0.5) / count if even else np.sort(rng.random(count))
+        frequency, sizes = self.source.frequency, self.source.sizes
+        if isinstance(frequency, dict):
+            chance = np.repeat([frequency[name] for name in sizes], [2 * size for size in sizes.values()])[None]
+        else:
+            chance = rng.choice(np.atleast_1d(frequency), (count, 1))
+        chance = np.broadcast_to(chance.astype(np.float32), (count, 2 * sum(sizes.values())))
+        step = max(1, 2**22 // chance.shape[1])
+        parts = (chance[start : start + step] for start in range(0, count, step))
+        alleles = [bits.pack(rng.random(part.shape, np.float32) < part) for part in parts]
+        return Sites(places * self.length, np.concatenate(alleles))
+
+
+@spec
+class Drift:
+    """Generations of random mating within each population, with equal numbers of each sex."""
+
+    start: Any
+    generations: Count
+    size: Size | dict[str, Size] | None
+    mutation_rate: Share
+
+    def __post_init__(self) -> None:
+        if isinstance(self.size, dict):
+            require_known("size: population", self.size, self.start.sizes)
+        if not getattr(self.start, "phased", True):
+            raise InputError("unphased genotypes cannot breed")
+        if min(*self.start.sizes.values(), *self.sizes.values()) < 2:
+            raise InputError("every population needs at least 2 individuals")
+
+    def sizes_at(self, ago: int) -> dict[str, int]:
+        histories = self.size if isinstance(self.size, dict) else dict.fromkeys(self.start.sizes, self.size)
+        return {
+            name: round(history.at(ago)) if (history := histories.get(name)) else size
+            for name, size in self.start.sizes.items()
+        }
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.sizes_at(0)
+
+    @property
+    def supply(self) -> int | None:
+        return getattr(self.start, "supply", None)
+
+    def pool(self, genome: Genome, streams: Streams) -> Pool:
+        return _Drifted(self, self.start.pool(genome, streams), genome, streams)
+
+    def describe(self) -> str:
+        mutation = f"with recurrent mutation at {self.mutation_rate:g}" if self.mutation_rate else "without mutation"
+        return f"{self.start.describe()} and mated at random for {self.generations:,} generations {mutation}"
+
+
+@dataclass(frozen=True, eq=False)
+class _Drifted:
+    """Passes each batch of sites down the same pedigree, so that all batches share one history."""
+
+    source: Drift
+    start: Pool
+    genome: Genome
+    streams: Streams
+    ancestry = None
+
+    @property
+    def finite(self) -> bool:
+        return self.start.finite
+
+    def draw(self, count: int, even: bool, rng: np.random.Generator) -> Sites:
+        sites, before = self.start.draw(count, even, rng), list(self.source.start.sizes.values())
+        track, haplotypes = Track.of(self.genome, sites.positions), sites.haplotypes(sum(before))
+        matings = self.streams.rng("drift", self.source.generations)
+        # Where every batch is the same sites, it must also get the same mutations.
+        mutations = self.streams.rng("recurrent mutation") if self.finite else rng
+        for ago in reversed(range(self.source.generations)):
+            now = list(self.source.sizes_at(ago).values())
+            parents = [
+                first + 2 * matings.integers(0, [(old + 1) // 2, old // 2], (new, 2)) + [0, 1]
+                for first, old, new in zip(np.cumsum([0, *before]), before, now, strict=False)
+            ]
+            haplotypes, before = track.offspring(haplotypes, np.concatenate(parents), new_seeds(matings, sum(now))), now
+            strands = haplotypes.reshape(2 * sum(now), -1)
+            hits = mutations.binomial(len(strands) * len(sites), self.source.mutation_rate)
+            strand, site = mutations.integers(0, len(strands), hits), mutations.integers(0, len(sites), hits)
+            np.bitwise_xor.at(strands, (strand, site // 64), np.uint64(1) << (site % 64).astype(np.uint64))
+        return Sites(sites.positions, bits.transpose(strands, len(sites)), sites.labels)

@@ -1,0 +1,78 @@
+"""A population's size through time."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from simstudy.data.errors import InputError
+from simstudy.data.spec import Count, Whole, spec
+
+Change = Literal["linear", "exponential", "sudden"]
+
+
+@spec
+class History:
+    """Effective size at some times. Before the oldest, the size is constant.
+
+    Parameters
+    ----------
+    sizes
+        By generations ago; 0 is the founders' generation and must be there. ``{0: 1000, 95: 200}`` is an expansion.
+    change
+        How the size moves between two times: "linear", "exponential", or "sudden" (each size holds from its time back
+        to the next). A list gives one per phase, the most recent first.
+    """
+
+    sizes: dict[Whole, Count]
+    _: KW_ONLY
+    change: Change | tuple[Change, ...] = "linear"
+
+    def __post_init__(self) -> None:
+        if 0 not in self.sizes:
+            raise InputError(f"sizes = {self.sizes}: needs the size 0 generations ago")
+        if not isinstance(self.change, str) and len(self.change) != len(self.sizes) - 1:
+            raise InputError(f"change has {len(self.change)} entries for {len(self.sizes) - 1} phases")
+
+    def at(self, ago: float) -> float:
+        """The size so many generations ago."""
+        times = sorted(self.sizes)
+        phase = int(np.searchsorted(times, ago, side="right")) - 1
+        if phase == len(times) - 1:
+            return self.sizes[times[-1]]
+        recent, old = self.sizes[times[phase]], self.sizes[times[phase + 1]]
+        along = (ago - times[phase]) / (times[phase + 1] - times[phase])
+        sizes = {"linear": recent + along * (old - recent), "exponential": recent * (old / recent) ** along}
+        return sizes.get(self.change if isinstance(self.change, str) else self.change[phase], recent)
+
+    def epochs(self, start: float) -> list[dict[str, float]]:
+        """demes epochs from `start` generations ago until now. A linear phase becomes short exponential ones."""
+        times = sorted(self.sizes)
+        cuts = {0.0}
+        for phase, (recent, old) in enumerate(zip(times, times[1:], strict=False)):
+            change = self.change if isinstance(self.change, str) else self.change[phase]
+            cuts |= {
+                old,
+                *(linear_cuts(recent, old, self.sizes[recent], self.sizes[old]) if change == "linear" else ()),
+            }
+        ends = sorted((cut for cut in cuts if cut < start), reverse=True)
+        return [
+            {"end_time": end, "start_size": self.at(begin * (1 - 1e-12)), "end_size": self.at(end)}
+            for begin, end in zip([start, *ends], ends, strict=False)
+        ]
+
+
+def linear_cuts(recent: float, old: float, recent_size: float, old_size: float) -> list[float]:
+    """Times that cut a linear phase into pieces of at most 10% change, within which an exponential is 0.1% off."""
+    pieces = int(abs(np.log(old_size / recent_size)) / np.log(1.1)) + 1
+    sizes = np.geomspace(recent_size, old_size, pieces + 1)[1:-1]
+    return [float(recent + (old - recent) * (size - recent_size) / (old_size - recent_size)) for size in sizes]
+
+
+def _as_history(value: Any) -> Any:
+    return History({0: value}) if isinstance(value, int | float | np.number) else value
+
+
+#: A `History`, or a constant size.
+Size = Annotated[History, BeforeValidator(_as_history)]

@@ -1,0 +1,187 @@
+"""A whole simulated design, checked when it is declared."""
+
+from dataclasses import KW_ONLY
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from simstudy.data.animals import Animals
+from simstudy.data.errors import InputError, require_known
+from simstudy.data.size import Size
+from simstudy.data.spec import spec
+from simstudy.data.streams import Streams
+from simstudy.evaluate.validation import Validation, check_groups
+from simstudy.sim.breeding import Step
+from simstudy.sim.chip import Chip
+from simstudy.sim.description import describe
+from simstudy.sim.founders import Founders
+from simstudy.sim.founders.given import Haplotypes, Trees
+from simstudy.sim.genome import Genome
+from simstudy.sim.programme import Round, base_rounds, lay_out
+from simstudy.sim.recording import Recording
+from simstudy.sim.response import Response
+from simstudy.sim.traits import Effect, Traits, correlation_matrix
+
+if TYPE_CHECKING:
+    from simstudy.sim.simulation import Simulation
+
+
+@spec
+class Scenario:
+    """Everything about a simulated data set but its seed.
+
+    Parameters
+    ----------
+    genome, founders, traits
+        See `Genome`, `Founders` and `Traits`.
+    chip
+        See `Chip`. Without one nobody is genotyped.
+    breeding
+        Steps in order: `Breed`, `Cross`, `Self` and `DoubledHaploids`.
+    recording
+        See `Recording`.
+    response
+        See `Response`.
+    validation
+        `Forward`, `KFold` or `Folds`. A study needs it only if it has models to score.
+    """
+
+    _: KW_ONLY
+    genome: Genome
+    founders: Founders
+    traits: Traits
+    chip: Chip | None = None
+    breeding: tuple[Step, ...] = ()
+    recording: Recording = Recording()
+    response: Response | None = None
+    validation: Validation | None = None
+
+    def __post_init__(self) -> None:
+        self._check_sites()
+        self._check_traits()
+        self._check_selection()
+        self._check_records()
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        return lay_out(self.founders.sizes, self.breeding)
+
+    @property
+    def populations(self) -> list[str]:
+        return list(dict.fromkeys(item.population for item in self.rounds))
+
+    @property
+    def trait_names(self) -> list[str]:
+        return self.traits.names
+
+    @property
+    def folds(self) -> list[str | int]:
+        return self.validation.labels(self._outline) if self.validation else []
+
+    @property
+    def _outline(self) -> pd.DataFrame:
+        """One row for each kind of individual that the data will hold."""
+        names = tuple(item.name for item in self.rounds if item.generation >= self.recording.pedigree_from)
+        return _outline(names, tuple(name for name, effect in self.traits.fixed.items() if isinstance(effect, Effect)))
+
+    def _check_sites(self) -> None:
+        source, qtl, chip = self.founders.source, self.traits.count, self.chip
+        if isinstance(source, Haplotypes):
+            source.positions(self.genome)
+            if self.breeding and not source.phased:
+                raise InputError("unphased genotypes cannot breed: use Founders.from_vcf with phased haplotypes")
+        if isinstance(source, Trees):
+            source.by_chromosome(self.genome)
+        if chip and chip.include_qtl and qtl > chip.markers:
+            raise InputError(f"a chip of {chip.markers:,} markers cannot include {qtl:,} QTL")
+        needed = qtl if chip is None else chip.markers + qtl * (not chip.include_qtl)
+        if needed > (supply := getattr(source, "supply", None) or needed):
+            markers = chip.markers if chip else 0
+            raise InputError(f"{markers:,} markers and {qtl:,} QTL need {needed:,} sites; the founders have {supply:,}")
+        require_known("Chip: founder population", (chip and chip.populations) or (), self.founders.sizes)
+
+    def _check_traits(self) -> None:
+        traits = self.traits
+        require_known("Traits: base_generation", [traits.base_generation], range(self.rounds[-1].generation + 1))
+        base = base_rounds(self.rounds, traits.base_generation)
+        require_known("Traits: base_population", [traits.base_population] if traits.base_population else (), base)
+        for name, values in (("h2", traits.h2.values()), ("variance", traits.per_trait("variance", 1.0))):
+            for by_population in (value for value in values if isinstance(value, dict)):
+                require_known(f"Traits: {name}: base generation's population", by_population, base)
+                require_known(f"Traits: {name} for population", base, by_population)
+        for correlation in (traits.population_correlation, *(region.correlation for region in traits.regions)):
+            correlation_matrix("Traits: population_correlation", correlation, len(self.founders.sizes))
+        require_known("Region: chromosome", [region.chromosome for region in traits.regions], self.genome.names)
+        levels: dict[str, Any] = {"sex": "MF", "population": self.populations}
+        for column, effect in traits.fixed.items():
+            if isinstance(effect, dict):
+                known = levels.get(column, range(self.rounds[-1].generation + 1))
+                require_known(f"Traits: fixed: {column}", effect, known)
+
+    def _check_selection(self) -> None:
+        for item in self.rounds:
+            if item.selects and item.generation <= self.traits.base_generation:
+                raise InputError(
+                    f"{item.population!r} selects the parents of generation {item.generation}, but true values exist "
+                    f"only from base_generation = {self.traits.base_generation} on"
+                )
+        for step in self.breeding:
+            index = [step.index] if isinstance(step.index, str) else step.index or ()
+            require_known(f"{type(step).__name__}: index trait", index, self.traits.h2)
+            for group in step.training:
+                require_known(f"{type(step).__name__}: training population", group.population or (), self.populations)
+
+    def _check_records(self) -> None:
+        recording, names = self.recording, self.trait_names
+        require_known("Recording: pedigree_from", [recording.pedigree_from], range(self.rounds[-1].generation + 1))
+        by_trait = [recording.recorded, recording.missing, self.response and self.response.missing]
+        require_known("trait", [trait for given in by_trait if isinstance(given, dict) for trait in given], names)
+        if (recording.traits_each or 0) > len(names):
+            raise InputError(f"Recording: traits_each = {recording.traits_each} is more than the {len(names)} traits")
+        check_groups("Recording: genotyped", recording.genotyped, self._outline, names)
+        for trait in names:
+            check_groups("Recording: recorded", recording.recorded_for(trait), self._outline, names)
+        if self.response:
+            check_groups("Response: animals", self.response.animals, self._outline, names)
+        if self.validation:
+            self.validation.check(self._outline, names)
+
+    def _count(self, groups: tuple[Animals, ...]) -> int:
+        """At most this many individuals are in the groups."""
+        total = 0
+        for item in self.rounds:
+            sizes = {None: item.counts.size, "M": item.candidates(0, True), "F": item.candidates(1, True)}
+            matching = [
+                group.size(sizes[group.sex])
+                for group in groups
+                if item.population in (group.population or [item.population])
+                and item.generation in (group.generation or [item.generation])
+            ]
+            total += min(sum(matching), item.counts.size)
+        return total
+
+    def size(self) -> Size:
+        everyone, traits = sum(item.counts.size for item in self.rounds), len(self.traits.h2)
+        markers = self.chip.size if self.chip else 0
+        genotyped = self._count(self.recording.genotyped) if markers else 0
+        recorded = max(self._count(self.recording.recorded_for(trait)) for trait in self.traits.h2)
+        parents = max(min(item.counts.sires + item.counts.dams, 4 * genotyped) for item in self.rounds)
+        haplotypes = (genotyped + 2 * parents + 10 * sum(self.founders.sizes.values())) * (markers // 4 + 128)
+        memory = haplotypes + everyone * (450 + 80 * traits + 3 * (self.traits.count // 4 + 64)) + 500 * markers
+        return Size(everyone, recorded, genotyped, markers, traits, memory)
+
+    def realise(self, streams: Streams) -> "Simulation":
+        from simstudy.sim.simulation import Simulation
+
+        return Simulation.of(self, streams)
+
+    def describe(self) -> str:
+        """A methods paragraph."""
+        return describe(self)
+
+
+@lru_cache(64)
+def _outline(names: tuple[tuple[str, int], ...], covariates: tuple[str, ...]) -> pd.DataFrame:
+    rows = [(*name, sex) for name in names for sex in "MF"]
+    return pd.DataFrame(rows, columns=["population", "generation", "sex"]).assign(**dict.fromkeys(covariates))

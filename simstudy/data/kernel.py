@@ -67,7 +67,14 @@ inline_kernel = _compiler(forceinline=True)
 
 @functools.cache
 def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
+
     return ThreadpoolController().select(user_api="blas")
+
+
+def limited_threads(threads: int) -> Any:
+    """A context in which BLAS, and our own kernels, use this many threads."""
+    return _blas().limit(limits=threads)
 
 
 def in_threads(work: Callable[[int, int], None]) -> None:

@@ -32,7 +32,7 @@ _BOOKKEEPING = frozenset(
 
 
 @functools.cache
-def _is_users_file(name: str) -> bool:
+def is_users_file(name: str) -> bool:
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), PACKAGE]
     path = Path(name).resolve()
     installed = any(path.is_relative_to(Path(library).resolve()) for library in libraries)
@@ -45,8 +45,8 @@ def is_users(module: str | None) -> bool:
         return True
     loaded = vars(sys.modules[module])
     if loaded.get("__file__"):
-        return _is_users_file(loaded["__file__"])
-    return any(_is_users_file(f"{folder}/__init__.py") for folder in loaded.get("__path__", ()))
+        return is_users_file(loaded["__file__"])
+    return any(is_users_file(f"{folder}/__init__.py") for folder in loaded.get("__path__", ()))
 
 
 class Hasher:
@@ -159,7 +159,7 @@ class Hasher:
         top = name.partition(".")[0]
         if top not in sys.modules:
             found = importlib.util.find_spec(top)
-            if found is None or not _is_users_file(found.origin or "/__init__.py"):
+            if found is None or not is_users_file(found.origin or "/__init__.py"):
                 return None
         elif not is_users(top):
             return None

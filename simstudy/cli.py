@@ -1,0 +1,242 @@
+"""The command line. Each command imports what it needs, so that ``--help`` answers at once."""
+
+import contextlib
+import dataclasses
+import inspect
+import shlex
+import signal
+from ast import literal_eval
+from collections import Counter
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import simstudy
+from simstudy.data.errors import InputError, require_known
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+StudyFile = Annotated[Path, typer.Argument(metavar="FILE", help="A Python file that defines `study`.")]
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="The results folder of a run.")]
+Replicates = Annotated[int | None, typer.Option(min=1, help="Use this many instead of the study's own number.")]
+
+
+def _stop(message: object, status: int) -> typer.Exit:
+    typer.echo(f"error: {message}", err=True)
+    return typer.Exit(status)
+
+
+@contextlib.contextmanager
+def _messages() -> Iterator[None]:
+    """Bad input ends with one message and status 2."""
+    try:
+        yield
+    except InputError as error:
+        raise _stop(error, 2) from None
+
+
+def _study(file: Path, replicates: int | None) -> tuple[Any, Any]:
+    from simstudy.study.source import load_study
+
+    study, source = load_study(file)
+    return dataclasses.replace(study, replicates=replicates or study.replicates), source
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"simstudy {simstudy.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Simulation and benchmarking studies of genomic prediction.
+
+    Start with: simstudy new study.py && simstudy run study.py --out results
+    """
+
+
+@app.command()
+def new(file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to create.")]) -> None:
+    """Write a small, commented study that runs as it is."""
+    name = shlex.quote(str(file))
+    template = files("simstudy").joinpath("study/template.txt").read_text(encoding="utf-8")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as out:
+            out.write(template.replace("{name}", file.name if name == str(file) else "FILE"))
+    except OSError as error:
+        raise _stop(f"{file}: {error.strerror}", 2) from None
+    typer.echo(f"Wrote {file}. Run it with: simstudy run {name} --out results")
+
+
+@app.command()
+def run(
+    file: StudyFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder; cells already in it are kept.")],
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Local processes; by default as cores and memory allow. 0: no dask.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this dask scheduler instead.")] = None,
+    replicates: Replicates = None,
+) -> None:
+    """Run or resume a study. Exit status 0: every cell is done; 1: some failed; 2: bad input."""
+    from simstudy.study.run import run as run_study
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    resume = "Finished cells are kept; the same command resumes."
+    with _messages():
+        study, source = _study(file, replicates)
+        try:
+            _, failed = run_study(study, out, source, workers, scheduler, quiet=False)
+        except KeyboardInterrupt:
+            raise _stop(f"interrupted. {resume}", 130) from None
+        except OSError as error:
+            raise _stop(f"{out}: {error.strerror or error}. {resume}", 1) from None
+    raise typer.Exit(1 if failed else 0)
+
+
+@app.command()
+def plan(
+    file: StudyFile,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Say what a run into it would compute, and why.")
+    ] = None,
+    time: Annotated[bool, typer.Option("--time", help="Estimate the time by running one cell of each model.")] = False,
+    replicates: Replicates = None,
+) -> None:
+    """Check a study and size it, without running it."""
+    from simstudy.results import journal
+    from simstudy.study.plan import Plan
+    from simstudy.study.progress import duration
+    from simstudy.study.run import default_workers
+
+    with _messages():
+        planned = Plan.of(*_study(file, replicates))
+        planned.require_memory()
+        if out:
+            journal.require_ours(out)
+        design, size, pending, workers = planned.design, planned.size, planned.pending(out), default_workers(planned)
+        factors = {
+            "scenarios": len(design.points),
+            "replicates": design.replicates,
+            "folds": max(map(len, design.fold_sets)),
+            "references": len(design.references),
+            "models": len(design.models),
+        }
+        shape = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
+        typer.echo(f"{sum(map(design.counts, design.cells())):,} cells" + f": {shape}" * bool(shape))
+        typer.echo(
+            f"largest: {size.individuals:,} individuals, {size.genotyped:,} genotyped at {size.markers:,} markers"
+        )
+        typer.echo(
+            f"peak memory: about {planned.memory / 1e9:.1f} GB per worker and its cache; {workers} would run here"
+        )
+        if out:
+            reasons = Counter(reason for cell, reason in pending.items() if design.counts(cell))
+            typer.echo(f"{reasons.total():,} to compute" + "".join(f"\n  {n:,}: {why}" for why, n in reasons.items()))
+        if time:
+            seconds = planned.trial_seconds(list(pending))
+            typer.echo(f"time: about {duration(seconds)} on one core, {duration(seconds / workers)} here")
+
+
+@app.command()
+def status(folder: Results) -> None:
+    """Show a run's progress, and its failures by cause."""
+    from simstudy.results import overview
+
+    with _messages():
+        typer.echo(overview.status(folder)[0])
+
+
+@app.command()
+def debug(
+    file: StudyFile,
+    cell: Annotated[str, typer.Argument(metavar="CELL", help="The cell's name, as `simstudy status` prints it.")],
+    pdb: Annotated[bool, typer.Option("--pdb", help="Open the debugger where it fails.")] = False,
+) -> None:
+    """Run one cell in this process, storing nothing."""
+    import traceback
+    from pdb import post_mortem
+
+    import pandas as pd
+
+    from simstudy.study.plan import Plan
+
+    with _messages():
+        planned, replicate = Plan.of(*_study(file, 1)), cell.rpartition("-")[2]
+        design = planned.design
+        cells = (each._replace(replicate=int(replicate)) for each in design.cells() if replicate.isdecimal())
+        if (found := next((each for each in cells if design.handle(each) == cell), None)) is None:
+            raise InputError(f"{file} has no cell {cell!r}; take its name from `simstudy status`")
+    try:
+        record = planned.job.compute(found, design.key(found))
+    except Exception:
+        traceback.print_exc()
+        if pdb:
+            post_mortem()
+        raise typer.Exit(1) from None
+    typer.echo(design.describe(found))
+    for table in record["tables"]:
+        typer.echo(
+            pd.DataFrame(table["rows"], columns=[*table["dimensions"], *table["variables"]]).T.to_string(header=False)
+        )
+
+
+@app.command()
+def report(folder: Results) -> None:
+    """Write DIR/report.html: one page with the design, results, contrasts, failures and provenance."""
+    from simstudy.results.report import write_report
+
+    with _messages():
+        typer.echo(f"Wrote {write_report(folder)}")
+
+
+@app.command("list")
+def list_scenarios() -> None:
+    """List the named scenarios, with their keywords and defaults."""
+    for name in simstudy.catalog.names():
+        function = simstudy.catalog.get(name)
+        keywords = inspect.signature(function).parameters.values()
+        typer.echo(f"{name}: {(inspect.getdoc(function) or '').partition(chr(10))[0]}")
+        typer.echo("    " + ", ".join(str(word.replace(annotation=word.empty)) for word in keywords))
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: must be KEY=VALUE")
+    try:
+        return key, literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key, value
+
+
+@app.command()
+def simulate(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A scenario from `simstudy list`.")],
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same files.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a keyword.")] = None,
+    trees: Annotated[bool, typer.Option("--trees", help="Also write everyone's ancestry, as ancestry.trees.")] = False,
+) -> None:
+    """Simulate one data set: PLINK genotypes, and phenotypes.csv, pedigree.csv and truth.csv."""
+    from simstudy.study.source import explain
+
+    with _messages():
+        function, keywords = simstudy.catalog.get(name), dict(map(_setting, settings or ()))
+        require_known(f"{name}: keyword", keywords, inspect.signature(function).parameters)
+        try:
+            scenario = function(**keywords)
+        except Exception as error:
+            raise InputError(f"{name} with {keywords}: {explain(error)}") from None
+        simulation = simstudy.simulate(scenario, seed=seed)
+        simulation.write(out)
+        if trees:
+            simulation.tree_sequence().dump(out / "ancestry.trees")
+    typer.echo(f"Wrote {simulation.data} to {out}")

@@ -1,0 +1,1 @@
+"""Declaring a study, planning it and running it."""

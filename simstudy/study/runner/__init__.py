@@ -1,0 +1,1 @@
+"""Running cells on dask. The driver alone decides what runs where, and alone writes."""

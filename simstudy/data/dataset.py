@@ -90,7 +90,14 @@ class Dataset:
     ) -> None:
         records = _as_records(_by_id(phenotypes, "phenotypes"))
         if genotypes is not None and not isinstance(genotypes, Genotypes):
-            genotypes = Genotypes(genotypes, ids=None if isinstance(genotypes, pd.DataFrame) else records.index)
+            labelled = isinstance(genotypes, pd.DataFrame)
+            genotypes = (
+                Genotypes(_by_id(genotypes, "genotypes")) if labelled else Genotypes(genotypes, ids=records.index)
+            )
+        if genotypes is not None and pedigree is None and len(records) and not records.index.isin(genotypes.ids).any():
+            raise InputError(
+                f"no id of the phenotypes ({some(records.index, 3)}) is among the genotypes' ({some(genotypes.ids, 3)})"
+            )
         described = pd.DataFrame(index=records.index) if individuals is None else _by_id(individuals, "individuals")
         named = [described.index, records.index] + ([] if genotypes is None else [genotypes.ids])
         if pedigree is not None:

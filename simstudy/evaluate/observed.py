@@ -10,7 +10,7 @@ from simstudy.data.size import Size
 from simstudy.data.spec import spec
 from simstudy.data.streams import Streams
 from simstudy.evaluate.sample import Sample
-from simstudy.evaluate.validation import KFold, Validation
+from simstudy.evaluate.validation import KFold, Validation, described, scored_populations, testable
 
 
 @spec
@@ -30,11 +30,11 @@ class Observed:
     validation: Validation = KFold()
 
     def __post_init__(self) -> None:
-        self.validation.check(self.data.individuals, self.data.traits)
+        self.validation.check(described(self.data), self.data.traits)
 
     @property
     def populations(self) -> list[str]:
-        return self.data.populations
+        return list(scored_populations(self.data).values())
 
     @property
     def trait_names(self) -> list[str]:
@@ -42,7 +42,7 @@ class Observed:
 
     @property
     def folds(self) -> list[str | int]:
-        return self.validation.labels(self.data.individuals)
+        return self.validation.labels(described(self.data)[testable(self.data)])
 
     def size(self) -> Size:
         genotyped, markers = self.data.genotypes.shape if self.data.genotypes else (0, 0)
@@ -58,7 +58,7 @@ class Observed:
     def describe(self) -> str:
         size = self.size()
         return (
-            f"The data were {size.individuals:,} individuals of {', '.join(self.populations)}; {size.recorded:,} had "
-            f"records of {', '.join(self.trait_names)} and {size.genotyped:,} were genotyped at {size.markers:,} "
-            f"markers. {self.validation.describe()}"
+            f"The data were {size.individuals:,} individuals of {', '.join(self.data.populations)}; "
+            f"{size.recorded:,} had records of {', '.join(self.trait_names)} and {size.genotyped:,} were genotyped at "
+            f"{size.markers:,} markers. {self.validation.describe()}"
         )

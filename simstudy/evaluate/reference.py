@@ -81,6 +81,10 @@ class RandomDonors:
     share: Share
     with_target: bool = True
 
+    def __post_init__(self) -> None:
+        if len(set(self.populations)) < len(self.populations):
+            raise InputError(f"target = {self.target!r} and donors = {self.donors} name a population twice")
+
     @property
     def populations(self) -> tuple[str, ...]:
         return self.target, *self.donors

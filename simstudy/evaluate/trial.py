@@ -14,7 +14,7 @@ from simstudy.data.prediction import Prediction, run_model
 from simstudy.evaluate import metrics
 from simstudy.evaluate.reference import Rule
 from simstudy.evaluate.sample import Sample
-from simstudy.evaluate.validation import Split, Validation
+from simstudy.evaluate.validation import Split, Validation, scored_populations
 
 Row = dict[str, Any]
 
@@ -105,7 +105,7 @@ class Trial:
         custom: Mapping[str, metrics.Metric],
     ) -> Iterator[Row]:
         codes, true, trained = self.view.population_codes, self.true, self.view.phenotypes.notna().to_numpy()
-        for code, population in enumerate(self.view.populations):
+        for code, population in scored_populations(self.view).items():
             for k, (trait, fit) in enumerate(fits.items()):
                 known = (codes == code) & np.isfinite(true[:, k])
                 base = np.flatnonzero(known & self.candidates)
@@ -113,7 +113,7 @@ class Trial:
                 for group, members in self.split.groups.items():
                     rows = np.flatnonzero(known & members)
                     row = {"group": group, "population": population, "trait": trait, "n_test": len(rows), **counts}
-                    row |= _verdict(fit, population, trait, predicted[:, k], rows, base)
+                    row |= _verdict(fit, population, trait, true[:, k], predicted[:, k], rows, base)
                     if row["status"] != "not_applicable":
                         x, y = true[rows, k], predicted[rows, k]
                         row |= metrics.standard(x, y, _mean(true[base, k]), _mean(predicted[base, k]))
@@ -132,7 +132,13 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _verdict(
-    fit: Prediction, population: str, trait: str, predicted: np.ndarray, rows: np.ndarray, base: np.ndarray
+    fit: Prediction,
+    population: str,
+    trait: str,
+    true: np.ndarray,
+    predicted: np.ndarray,
+    rows: np.ndarray,
+    base: np.ndarray,
 ) -> Row:
     flags = [flag for flag in fit.flags if flag.covers(population, trait)]
     status, reasons = Prediction(fit.breeding_values, flags=tuple(flags)).status, [flag.reason for flag in flags]
@@ -142,6 +148,8 @@ def _verdict(
         status = "not_applicable"
     elif not metrics.varies(predicted[rows]):
         reasons.append("the predictions are constant, so they have no correlation or slope")
+    elif not metrics.varies(true[rows]):
+        reasons.append("the scored individuals all have the same value, so there is no correlation")
     elif not len(base):
         reasons.append("no bias: the population has no training candidates to measure it from")
     elif not np.isfinite(predicted[base]).all():

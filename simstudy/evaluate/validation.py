@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from simstudy.data.animals import Animals, Groups
+from simstudy.data.dataset import Dataset
 from simstudy.data.errors import InputError, require_known, some
 from simstudy.data.ids import as_text
 from simstudy.data.prediction import AnyModel
@@ -71,10 +72,17 @@ class Validation:
         return "Only the target trait was hidden." if self.mask == "target" else "All their records were hidden."
 
 
-def _scorable(sample: Sample, among: np.ndarray) -> np.ndarray:
-    """Of these individuals the genotyped ones, or all in a population where none is."""
-    genotyped, codes = among & (sample.data.genotype_rows >= 0), sample.data.population_codes
-    return genotyped | (among & (codes >= 0) & ~np.isin(codes, np.unique(codes[genotyped])))
+def scored_populations(data: Dataset) -> dict[int, str]:
+    """Names by code. With genotypes and no pedigree, nothing can predict a population in which nobody is genotyped."""
+    codes = data.population_codes[data.genotyped] if data.genotypes else data.population_codes
+    return {code: name for code, name in enumerate(data.populations) if data.parents is not None or code in codes}
+
+
+def _scorable(data: Dataset, among: np.ndarray) -> np.ndarray:
+    """Of these individuals the genotyped ones, or all in a population where none is but a model can reach them."""
+    genotyped, codes = among & (data.genotype_rows >= 0), data.population_codes
+    others = np.setdiff1d(list(scored_populations(data)), codes[genotyped])
+    return genotyped | (among & np.isin(codes, others))
 
 
 def check_groups(what: str, groups: tuple[Animals, ...], individuals: pd.DataFrame, traits: list[str]) -> None:
@@ -84,6 +92,17 @@ def check_groups(what: str, groups: tuple[Animals, ...], individuals: pd.DataFra
         require_known(f"{what}: generation", group.generation or (), individuals["generation"].dropna().unique())
         require_known(f"{what}: best trait", [group.best] if group.best else (), traits)
         require_known(f"{what}: column", group.where, individuals.columns)
+
+
+def _before(sample: Sample, tested: np.ndarray) -> np.ndarray:
+    """Those born before everyone tested."""
+    generation = pd.to_numeric(sample.data.individuals["generation"], errors="coerce").astype(float)
+    earlier = (generation < generation[tested].min()).to_numpy()
+    if not earlier.any():
+        raise InputError(
+            "Forward: no generation number comes before the tested individuals'; say who trains, with train"
+        )
+    return earlier
 
 
 def _named(value: Any) -> Any:
@@ -121,9 +140,8 @@ class Forward(Validation):
         tested = np.logical_or.reduce(list(named.values()))
         if not tested.any():
             raise InputError(f"Forward: nobody matches test = {self.test}")
-        generation = sample.data.individuals["generation"].to_numpy(float, na_value=np.nan)
-        train = generation < np.nanmin(generation[tested]) if self.train is None else sample.mask(self.train)
-        return Split(train & ~tested, {name: _scorable(sample, mask) for name, mask in named.items()})
+        train = _before(sample, tested) if self.train is None else sample.mask(self.train)
+        return Split(train & ~tested, {name: _scorable(sample.data, mask) for name, mask in named.items()})
 
     def describe(self) -> str:
         train = "all earlier generations" if self.train is None else describe_groups(self.train)
@@ -131,16 +149,25 @@ class Forward(Validation):
         return f"Models were trained on {train} and tested on {test}. {super().describe()}"
 
 
+def described(data: Dataset) -> pd.DataFrame:
+    """The columns that a design can name: the individuals' own, and sire and dam."""
+    individuals, pedigree = data.individuals, data.pedigree
+    return (
+        individuals
+        if pedigree is None
+        else individuals.join(pedigree[pedigree.columns.difference(individuals.columns)])
+    )
+
+
 def _column(sample: Sample, name: str) -> pd.Series:
-    pedigree = sample.data.pedigree
-    if name in ("sire", "dam") and name not in sample.data.individuals and pedigree is not None:
-        return pedigree[name]
-    require_known("validation: column", [name], sample.data.individuals.columns)
-    return sample.data.individuals[name]
+    table = described(sample.data)
+    require_known("validation: column", [name], table.columns)
+    return table[name]
 
 
-def _eligible(sample: Sample) -> np.ndarray:
-    return _scorable(sample, sample.data.phenotypes.notna().any(axis=1).to_numpy())
+def testable(data: Dataset) -> np.ndarray:
+    """Who is scored when a cross-validation leaves them out."""
+    return _scorable(data, data.phenotypes.notna().any(axis=1).to_numpy())
 
 
 @spec
@@ -166,7 +193,7 @@ class KFold(Validation):
         return list(range(self.folds))
 
     def split(self, sample: Sample, fold: str | int, streams: Streams) -> Split:
-        data, eligible = sample.data, _eligible(sample)
+        data, eligible = sample.data, testable(sample.data)
         units = data.ids
         if self.by:
             family = as_text(_column(sample, self.by))
@@ -176,7 +203,8 @@ class KFold(Validation):
             raise InputError(f"KFold: folds = {self.folds} is more than the {names.nunique()} units to share out")
         for code, population in enumerate(data.populations):
             members = sorted(set(names[codes == code]).difference(fold_of))
-            draw = streams.rng("folds", population).permutation(len(members))
+            # Dealing goes on from where the last population stopped, so that small ones leave no fold empty.
+            draw = len(fold_of) + streams.rng("folds", population).permutation(len(members))
             fold_of.update(zip(members, (draw % self.folds).tolist(), strict=True))
         held_out = units.isin([unit for unit, number in fold_of.items() if number == fold])
         return Split(~held_out, {ONLY: held_out & eligible})
@@ -195,7 +223,8 @@ class Folds(Validation):
     Parameters
     ----------
     column
-        A column of the individuals, such as "fold", "family" or "population". Those with no value always train.
+        A column of the individuals, such as "fold", "family" or "population"; on real data also "sire" or "dam".
+        Those with no value always train.
     """
 
     column: str
@@ -212,7 +241,7 @@ class Folds(Validation):
 
     def split(self, sample: Sample, fold: str | int, streams: Streams) -> Split:
         held_out = np.asarray(as_text(_column(sample, self.column)) == str(fold))
-        return Split(~held_out, {ONLY: held_out & _eligible(sample)})
+        return Split(~held_out, {ONLY: held_out & testable(sample.data)})
 
     def describe(self) -> str:
         return f"Each {self.column} was left out and tested in turn. {super().describe()}"

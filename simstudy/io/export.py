@@ -28,7 +28,7 @@ def to_csv(table: pd.DataFrame, path: Path | None = None, **options: Any) -> str
 
 
 def write_dataset(data: Dataset, folder: Path, **tables: pd.DataFrame) -> None:
-    """Write ``genotypes.*``, ``phenotypes.csv``, ``pedigree.csv`` and any further tables. No other data are replaced."""
+    """Write ``genotypes.*``, ``phenotypes.csv``, ``pedigree.csv`` and further tables, replacing no other data."""
     tables["phenotypes"] = data.individuals.join(data.phenotypes)
     if (pedigree := data.pedigree) is not None:
         tables["pedigree"] = pedigree.fillna("0")

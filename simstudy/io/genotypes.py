@@ -9,10 +9,10 @@ import pandas as pd
 
 from simstudy.data import bits
 from simstudy.data.errors import InputError, some
-from simstudy.data.genotypes import Genotypes, marker_table, planes_of
+from simstudy.data.genotypes import Genotypes
 from simstudy.data.ids import as_ids
+from simstudy.io.dosages import read_dosages
 from simstudy.io.plink import read_bed, read_ped
-from simstudy.io.tables import MISSING, read_rows
 from simstudy.io.vcf import read_vcf
 
 _PLINK = {".bed": (".bed", ".bim", ".fam"), ".ped": (".ped", ".map")}
@@ -26,38 +26,6 @@ def files_of(path: Path) -> list[Path]:
         if not path.is_file() and Path(f"{path}{suffixes[0]}").is_file():
             return [Path(f"{path}{suffix}") for suffix in suffixes]
     return [path]
-
-
-def _dosage(text: str) -> int:
-    """0, 1 or 2; 3 if missing; 4 if it is none of those."""
-    if text.casefold() in MISSING:
-        return 3
-    value = pd.to_numeric(text.replace(",", "."), errors="coerce")
-    return int(value) if value in (0, 1, 2) else 4
-
-
-def read_dosages(path: Path) -> Genotypes:
-    """A table with a row per individual: its id, then a column per marker."""
-    _, header, rows = read_rows(path, [])
-    named = [k for k, name in enumerate(header) if name]
-    ids, planes, codes = [], [], dict[str, int]()
-    start = None
-    for number, row in rows:
-        if start is None:
-            start = next(k for k, cell in enumerate(row) if cell)
-            columns = np.array([k for k in named if k > start])
-        codes |= {text: _dosage(text) for text in set(row[start + 1 :]).difference(codes)}
-        values = np.frombuffer(bytes(map(codes.__getitem__, row[start + 1 :])), np.uint8)[columns - start - 1]
-        if (values == 4).any():
-            column = columns[np.argmax(values == 4)]
-            raise InputError(
-                f"{path}, line {number}: individual {row[start]!r} has dosage {row[column]!r} at marker "
-                f"{header[column]!r}: dosages must be 0, 1, 2 or missing (round imputed ones)"
-            )
-        ids.append(row[start] or None)
-        planes.append(planes_of(values[None]))
-    markers = marker_table(as_ids([header[k] for k in columns], str(path), "marker"))
-    return Genotypes.from_planes(np.concatenate(planes), as_ids(ids, str(path)), markers)
 
 
 @dataclass
@@ -137,7 +105,8 @@ def read_genotypes(paths: list[Path]) -> Reading:
         part, count = _aligned(part.select(part.markers.index.get_indexer(shared.index)), counted, other, path)
         planes.append(part.planes)
         flipped += count
-    account.append(f"merged on {len(shared):,} shared markers, swapping alleles {flipped:,} times")
+    dropped = first.markers.index.append([part.markers.index for part in others]).nunique() - len(shared)
+    account.append(f"merged on {len(shared):,} shared markers, dropping {dropped:,}; swapped alleles {flipped:,} times")
     merged = Genotypes.from_planes(np.concatenate(planes), ids, shared.assign(counted=counted, other=other))
     return Reading(merged, family, account)
 

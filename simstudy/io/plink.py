@@ -1,6 +1,6 @@
 """PLINK 1 files: bed/bim/fam and ped/map. Allele 1 is the counted one."""
 
-import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +11,26 @@ from simstudy.data.dataset import Dataset
 from simstudy.data.errors import InputError, some
 from simstudy.data.genotypes import Genotypes, marker_table, planes_of
 from simstudy.data.ids import as_ids
-from simstudy.io.tables import read_text
+from simstudy.io.rows import read_text
 
 _MAGIC = b"\x6c\x1b\x01"
 _FAM = ["family", "id", "sire", "dam", "sex", "phenotype"]
 _BIM = ["chromosome", "marker", "centimorgans", "position", "counted", "other"]
+_MAP = _BIM[:4]
+_HEADING = re.compile(r"\s*(#|FID\s+IID\s)", re.IGNORECASE)
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    lines = enumerate(io.StringIO(read_text(path), newline=None), start=1)
-    return [(number, line) for number, line in lines if not line.isspace()]
+    """The numbered lines that are neither empty nor a comment or heading."""
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [(number, line) for number, line in lines if line.strip() and not _HEADING.match(line)]
 
 
 def _columns(path: Path, names: list[str]) -> pd.DataFrame:
     rows = {number: line.split() for number, line in _lines(path)}
     for number, row in rows.items():
+        if names == _MAP and len(row) == 3:  # centimorgans are optional in a map file
+            row.insert(2, "0")
         if len(row) != len(names):
             raise InputError(f"{path}, line {number}: {len(row)} values where PLINK has {len(names)}")
     if not rows:
@@ -44,6 +49,7 @@ def _markers(path: Path, names: list[str]) -> pd.DataFrame:
     names_or_places = table["marker"].where(
         table["marker"] != ".", table["chromosome"] + ":" + table["position"].astype(str)
     )
+    table = table.replace({"counted": ".", "other": "."}, "0")  # PLINK 2's way to write an unseen allele
     return marker_table(table.set_axis(as_ids(names_or_places, str(path), "marker")))
 
 
@@ -65,11 +71,14 @@ def read_bed(path: Path) -> tuple[Genotypes, pd.DataFrame]:
         if (found := path.stat().st_size) != 3 + stride * len(markers):
             raise InputError(
                 f"{path} has {found:,} bytes, but the {size:,} individuals of {fam.name} and {len(markers):,} markers "
-                f"of {bim.name} need {3 + stride * len(markers):,}: the bed file is cut short, or the three do not match"
+                f"of {bim.name} need {3 + stride * len(markers):,}: it is cut short, or the three do not match"
             )
         planes = np.empty((size, 2, bits.words_for(len(markers))), np.uint64)
         for first in range(0, len(markers), 4096):
             block = np.frombuffer(file.read(4096 * stride), np.uint8).reshape(-1, stride)
+            # Up to three individuals too few still give the right size, but leave their calls in the padding.
+            if size % 4 and np.ptp(block[:, -1] >> 2 * (size % 4)):
+                raise InputError(f"{path} holds more individuals than the {size:,} of {fam.name}")
             low, high = bits.transpose(bits.as_words(block), 2 * size).reshape(size, 2, -1).swapaxes(0, 1)
             used, words = bits.pack(np.ones(len(block), bool)), slice(first // 64, first // 64 + 64)
             planes[:, 0, words], planes[:, 1, words] = ~(low ^ high) & used, ~high & used
@@ -78,7 +87,7 @@ def read_bed(path: Path) -> tuple[Genotypes, pd.DataFrame]:
 
 def read_ped(path: Path) -> tuple[Genotypes, pd.DataFrame]:
     """The genotypes, counting each marker's minor allele, and the first columns as a fam table."""
-    markers = _markers(path.with_suffix(".map"), _BIM[:4])
+    markers = _markers(path.with_suffix(".map"), _MAP)
     heads, planes = [], []
     first, second = np.zeros((2, len(markers)), np.uint8)
     for number, line in _lines(path):
@@ -101,8 +110,7 @@ def read_ped(path: Path) -> tuple[Genotypes, pd.DataFrame]:
     genotypes = Genotypes.from_planes(
         np.concatenate(planes), family.index, markers.assign(counted=counted, other=other)
     )
-    frequency = genotypes.counts.frequency
-    return genotypes.flip((frequency > 0.5) | ((frequency == 0.5) & (first > second))), family
+    return genotypes.flip(genotypes.counts.frequency >= 0.5), family  # in a tie PLINK counts the later allele
 
 
 def write_bed(data: Dataset, prefix: Path) -> None:

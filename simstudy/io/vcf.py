@@ -26,10 +26,14 @@ def _read(path: Path, encode: Callable[[np.ndarray, str], np.ndarray | None]) ->
     try:
         reader = cyvcf2.VCF(str(path.resolve()))  # an absolute path, which htslib cannot take for a URL
         for variant in reader:
+            if not variant.CHROM:  # an empty line
+                continue
             place = f"{variant.CHROM}:{variant.POS}"
             calls = variant.genotype.array()
             if calls.shape[1] != 3 or (calls[:, 1] == -2).any() and (calls[calls[:, 1] == -2, 0] >= 0).any():
                 raise InputError(f"{path}: the calls at {place} are not all diploid; keep autosomes only")
+            if calls[:, :2].max() > len(variant.ALT):
+                raise InputError(f"{path}: a call at {place} names an allele that the site does not have")
             if len(variant.ALT) > 1 or (row := encode(calls, place)) is None:
                 dropped += 1
                 continue

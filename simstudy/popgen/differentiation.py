@@ -17,8 +17,8 @@ Estimator = Literal["weir_cockerham", "hudson"]
 def _weir_cockerham(counts: list[Counts]) -> tuple[np.ndarray, np.ndarray]:
     """Equations 2 to 4 of Weir and Cockerham (1984): a, and a + b + c."""
     sizes = np.array([count.called for count in counts], float)
-    frequencies = np.nan_to_num([count.frequency for count in counts])
-    r, total = (sizes > 0).sum(axis=0), sizes.sum(axis=0)
+    frequencies = np.array([count.frequency for count in counts])
+    r, total = len(counts), sizes.sum(axis=0)
     n, n_c = total / r, (total - (sizes**2).sum(axis=0) / total) / (r - 1)
     p = (sizes * frequencies).sum(axis=0) / total
     s2 = (sizes * (frequencies - p) ** 2).sum(axis=0) / ((r - 1) * n)
@@ -52,12 +52,12 @@ def _terms(data: Populations, populations: Sequence[str] | None, estimator: Esti
 def marker_fst(
     data: Populations, populations: Sequence[str] | None = None, *, estimator: Estimator = "weir_cockerham"
 ) -> pd.Series:
-    """Fst of each marker among the named populations (all by default); NaN where nobody differs."""
+    """Fst of each marker among the named populations (all by default); NaN if it is fixed or one has no call."""
     terms = _terms(data, populations, estimator)
     return (terms["between"] / terms["total"]).rename("fst")
 
 
 def fst(data: Populations, populations: Sequence[str] | None = None, *, estimator: Estimator = "hudson") -> float:
-    """Fst over the genome, as a ratio of sums over markers."""
+    """Fst over the genome, as a ratio of sums over markers. `estimator` is "hudson" or "weir_cockerham"."""
     between, total = _terms(data, populations, estimator).sum()
     return float(between / total) if total else np.nan

@@ -58,14 +58,19 @@ def linkage_across(genotypes: Genotypes, reach: int = 10) -> np.ndarray:
 
 
 def _pairs(markers: pd.DataFrame, max_distance: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if not 0 < max_distance < np.inf:
+        raise InputError(f"max_distance = {max_distance}: must be a positive number of base pairs")
     position = markers["position"].to_numpy(float)
-    if not position.any():
+    placed = np.flatnonzero(position > 0)  # 0 stands for an unknown position
+    if not len(placed):
         raise InputError("LD by distance needs marker positions, and these genotypes have none")
     line = pd.factorize(markers["chromosome"])[0] * (position.max() + 2 * max_distance) + position
-    order = np.argsort(line, kind="stable")
+    order = placed[np.argsort(line[placed], kind="stable")]
     line = line[order]
     partners = np.searchsorted(line, line + max_distance, side="right") - np.arange(len(line)) - 1
     ends = np.cumsum(partners)
+    if not ends[-1]:
+        raise InputError(f"no two markers lie within max_distance = {max_distance:,.0f} base pairs of each other")
     chosen = np.linspace(0, ends[-1] - 1, min(ends[-1], MOST_PAIRS)).round().astype(int)
     first = np.searchsorted(ends, chosen, side="right")
     second = first + 1 + chosen - (ends - partners)[first]

@@ -4,9 +4,39 @@ Unknowns are rows of one array: each individual's channels, then the other effec
 whose lengths alone matter: numba compiles for each length, and so unrolls the small loops.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from simstudy.data.kernel import vector_kernel
+
+
+@intrinsic
+def _row(context: Any, out: Any, i: Any, add: Any, factor: Any, source: Any, j: Any, columns: Any) -> Any:
+    """out[i] = factor * source[j], plus out[i] if `add`, as one vector: LLVM cannot know that the rows do not overlap."""
+    kind = ir.VectorType(ir.DoubleType(), len(columns))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, origin = (
+            builder.gep(
+                builder.bitcast(
+                    context.make_array(signature.args[k])(context, builder, args[k]).data, kind.as_pointer()
+                ),
+                [args[k + 1]],
+            )
+            for k in (0, 4)
+        )
+        zero = ir.Constant(kind, [0.0] * kind.count)
+        first = builder.insert_element(zero, args[3], ir.IntType(32)(0))
+        factors = builder.shuffle_vector(first, zero, ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None))
+        product = builder.fmul(factors, builder.load(origin, align=8), flags=["fast"])
+        old = builder.select(args[2], builder.load(target, align=8), zero)
+        builder.store(builder.fadd(product, old, flags=["fast"]), target, align=8)
+
+    return types.void(out, types.int64, types.boolean, types.float64, source, types.int64, columns), build
 
 
 @vector_kernel
@@ -20,31 +50,19 @@ def pedigree_product(
     columns: tuple,
 ) -> None:
     """out = (A⁻¹ ⊗ `genetic`) x on the individuals' rows. A⁻¹ is a sum over Mendelian sampling terms."""
-    t, k = len(channels), len(columns)
-    xs, os = x.reshape(-1), out.reshape(-1)
-    term, pulled = np.empty(t * k), np.empty(t * k)
+    t, term = len(channels), np.empty((len(channels), len(columns)))
     for i in range(len(parents)):
-        own = np.uint64(i * t * k)
-        for e in range(np.uint64(t * k)):
-            term[e] = xs[own + e]
-        for side in range(2):
-            if parents[i, side] >= 0:
-                parent = np.uint64(parents[i, side] * t * k)
-                for e in range(np.uint64(t * k)):
-                    term[e] -= xs[parent + e] / 2
         for a in range(t):
-            for c in range(k):
-                total = 0.0
-                for b in range(t):
-                    total += genetic[a, b] * term[b * k + c]
-                pulled[a * k + c] = total * precision[i]
-        for e in range(np.uint64(t * k)):
-            os[own + e] = pulled[e]
-        for side in range(2):
-            if parents[i, side] >= 0:
-                parent = np.uint64(parents[i, side] * t * k)
-                for e in range(np.uint64(t * k)):
-                    os[parent + e] -= pulled[e] / 2
+            _row(term, a, False, 1.0, x, i * t + a, columns)
+            for side in range(2):
+                if parents[i, side] >= 0:
+                    _row(term, a, True, -0.5, x, parents[i, side] * t + a, columns)
+        for a in range(t):
+            for b in range(t):
+                _row(out, i * t + a, b > 0, genetic[a, b] * precision[i], term, b, columns)
+            for side in range(2):
+                if parents[i, side] >= 0:
+                    _row(out, parents[i, side] * t + a, True, -0.5, out, i * t + a, columns)
 
 
 @vector_kernel
@@ -53,32 +71,23 @@ def record_product(
 ) -> None:
     """Add W'R⁻¹W x to `out`. Given records `y`, add W'R⁻¹(y - W x) instead and overwrite `y` with R⁻¹(y - W x)."""
     (starts, unknowns, entries), (inverses, pattern, weights) = design, residual
-    t, k = len(channels), len(columns)
-    xs, os, ys = x.reshape(-1), out.reshape(-1), y.reshape(-1)
-    fitted, weighted = np.empty(t * k), np.empty(k)
+    t, sign = len(channels), -1.0 if len(y) else 1.0
+    fitted, weighted, zero = np.empty((t, len(columns))), np.empty(len(columns)), np.zeros(len(columns))
     for i in range(len(weights)):
-        fitted[:] = 0
         for a in range(t):
+            if len(y):
+                _row(fitted, a, False, 1.0, y, i * t + a, columns)
+            else:
+                _row(fitted, a, False, 1.0, zero, 0, columns)
             for entry in range(starts[i * t + a], starts[i * t + a + 1]):
-                row = np.uint64(unknowns[entry] * k)
-                for c in range(np.uint64(k)):
-                    fitted[np.uint64(a * k) + c] += entries[entry] * xs[row + c]
-        if len(ys):
-            for e in range(t * k):
-                fitted[e] = ys[i * t * k + e] - fitted[e]
+                _row(fitted, a, True, sign * entries[entry], x, unknowns[entry], columns)
         for a in range(t):
-            for c in range(k):
-                total = 0.0
-                for b in range(t):
-                    total += inverses[pattern[i], a, b] * fitted[b * k + c]
-                weighted[c] = total * weights[i]
-            if len(ys):
-                for c in range(k):
-                    ys[(i * t + a) * k + c] = weighted[c]
+            for b in range(t):
+                _row(weighted, 0, b > 0, inverses[pattern[i], a, b] * weights[i], fitted, b, columns)
+            if len(y):
+                _row(y, i * t + a, False, 1.0, weighted, 0, columns)
             for entry in range(starts[i * t + a], starts[i * t + a + 1]):
-                row = np.uint64(unknowns[entry] * k)
-                for c in range(np.uint64(k)):
-                    os[row + c] += entries[entry] * weighted[c]
+                _row(out, unknowns[entry], True, entries[entry], weighted, 0, columns)
 
 
 @vector_kernel
@@ -131,37 +140,24 @@ def precondition(
     parents: np.ndarray, pivots: np.ndarray, follows: np.ndarray, x: np.ndarray, channels: tuple, columns: tuple
 ) -> None:
     """Solve with the incomplete factorisation, in place."""
-    t, k = len(channels), len(columns)
-    xs, average, new = x.reshape(-1), np.empty(t * k), np.empty(t * k)
+    t, new = len(channels), np.empty((len(channels), len(columns)))
     for i in range(len(parents) - 1, -1, -1):
-        own = np.uint64(i * t * k)
         for a in range(t):
-            for c in range(k):
-                total = 0.0
-                for b in range(t):
-                    total += follows[i, b, a] * xs[own + np.uint64(b * k + c)]
-                new[a * k + c] = total / 2
-        for side in range(2):
-            if parents[i, side] >= 0:
-                parent = np.uint64(parents[i, side] * t * k)
-                for e in range(np.uint64(t * k)):
-                    xs[parent + e] += new[e]
+            for b in range(t):
+                _row(new, a, b > 0, follows[i, b, a], x, i * t + b, columns)
+            for side in range(2):
+                if parents[i, side] >= 0:
+                    _row(x, parents[i, side] * t + a, True, 0.5, new, a, columns)
     for i in range(len(parents)):
-        own = np.uint64(i * t * k)
-        average[:] = 0
-        for side in range(2):
-            if parents[i, side] >= 0:
-                parent = np.uint64(parents[i, side] * t * k)
-                for e in range(np.uint64(t * k)):
-                    average[e] += xs[parent + e] / 2
         for a in range(t):
-            for c in range(k):
-                total = 0.0
-                for b in range(t):
-                    total += pivots[i, a, b] * xs[own + np.uint64(b * k + c)] + follows[i, a, b] * average[b * k + c]
-                new[a * k + c] = total
-        for e in range(np.uint64(t * k)):
-            xs[own + e] = new[e]
+            for b in range(t):
+                _row(new, a, b > 0, pivots[i, a, b], x, i * t + b, columns)
+            for side in range(2):
+                if parents[i, side] >= 0:
+                    for b in range(t):
+                        _row(new, a, True, follows[i, a, b] / 2, x, parents[i, side] * t + b, columns)
+        for a in range(t):
+            _row(x, i * t + a, False, 1.0, new, a, columns)
 
 
 @vector_kernel
@@ -177,7 +173,11 @@ def column_dots(x: np.ndarray, y: np.ndarray, columns: tuple) -> np.ndarray:
 @vector_kernel
 def combine(x: np.ndarray, keep: np.ndarray, y: np.ndarray, add: np.ndarray, columns: tuple) -> None:
     """x = keep x + add y, with a pair of factors for each column."""
-    k, xs, ys = len(columns), x.reshape(-1), y.reshape(-1)
-    for i in range(len(x)):
-        for c in range(k):
-            xs[i * k + c] = keep[c] * xs[i * k + c] + add[c] * ys[i * k + c]
+    span, xs, ys = 512, x.reshape(-1), y.reshape(-1)  # a long inner loop, which LLVM will vectorise
+    keeps, adds = np.empty(span), np.empty(span)
+    for e in range(span):
+        keeps[e], adds[e] = keep[e % len(columns)], add[e % len(columns)]
+    for start in range(0, len(xs), span):
+        these, those = xs[start : start + span], ys[start : start + span]
+        for e in range(len(these)):
+            these[e] = keeps[e] * these[e] + adds[e] * those[e]

@@ -12,7 +12,7 @@ __all__ = ["get", "names", "register"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: Each is the function of that name in the module of that name.
-_BUILT_IN = ("one_population", "two_breeds")
+_BUILT_IN = ("one_population", "two_breeds", "guo2014", "li2024", "zhou2026")
 _registered: dict[str, Callable[..., Any]] = {}
 
 

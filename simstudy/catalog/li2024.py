@@ -1,0 +1,72 @@
+"""Look-alikes of the data of Li et al. 2024, Agriculture 14:626. Counts and variances are from its 2.1 and Table 1."""
+
+from typing import Literal
+
+from simstudy.data.animals import Animals
+from simstudy.data.errors import require_known
+from simstudy.evaluate.validation import KFold
+from simstudy.models import GBLUP
+from simstudy.sim.breeding import Breed
+from simstudy.sim.chip import Chip
+from simstudy.sim.founders import Founders
+from simstudy.sim.genome import Genome
+from simstudy.sim.recording import Recording
+from simstudy.sim.scenario import Scenario
+from simstudy.sim.traits import Traits
+
+ANIMALS = {"pigs": {"YY": 641, "LL": 228}, "cattle": {"LIM": 1907, "AAN": 800}}
+#: By trait and breed: records, additive variance and residual variance.
+TRAITS = {
+    "pigs": {
+        "PFAI": {"YY": (641, 0.31, 1.30), "LL": (228, 0.67, 1.35)},
+        "MS": {"YY": (641, 0.05, 0.18), "LL": (228, 0.09, 0.20)},
+    },
+    "cattle": {
+        "YWT": {"LIM": (1528, 1601.40, 1497.88), "AAN": (796, 1116.65, 340.43)},
+        "WWT": {"LIM": (1897, 3133.74, 994.59), "AAN": (797, 347.75, 94.44)},
+    },
+}
+_LAST = 5
+
+
+def li2024(
+    *, species: Literal["pigs", "cattle"] = "pigs", rg: float = 0.5, markers: int = 37_000, scale: float = 1.0
+) -> Scenario:
+    """Two pig or cattle breeds like those on which mbBayesAB was tested, in five folds (Li et al. 2024).
+
+    The paper's genotypes are real, so the history, the family structure, the 1,000 QTL and the correlation `rg` of
+    their effects between the breeds are our own choices. `scale` multiplies every number of animals.
+    """
+    require_known("species", [species], ANIMALS)
+    sizes, traits = {name: round(size * scale) for name, size in ANIMALS[species].items()}, TRAITS[species]
+    return Scenario(
+        genome=Genome.uniform(chromosomes=18, centimorgans=125) if species == "pigs" else Genome.cattle(),
+        founders=Founders.split(dict.fromkeys(sizes, 200), ancestral_size=300, generations_ago=25),
+        chip=Chip(markers, min_maf=0.01),
+        traits=Traits(
+            {trait: {name: a / (a + e) for name, (_, a, e) in breeds.items()} for trait, breeds in traits.items()},
+            variance={trait: {name: a for name, (_, a, _) in breeds.items()} for trait, breeds in traits.items()},
+            qtl=1000,
+            population_correlation=rg,
+            base_generation=_LAST,
+        ),
+        breeding=tuple(
+            step
+            for name, size in sizes.items()
+            for step in (
+                Breed(name, generations=_LAST - 1, offspring=400, mating="random"),
+                Breed(name, sires=max(2, size // 25), dams=min(200, max(2, size // 5)), offspring=size),
+            )
+        ),
+        recording=Recording(
+            genotyped=Animals(generation=_LAST),
+            recorded={
+                trait: [
+                    Animals(population=name, generation=_LAST, count=round(n * scale))
+                    for name, (n, _, _) in breeds.items()
+                ]
+                for trait, breeds in traits.items()
+            },
+        ),
+        validation=KFold(5, correct=GBLUP(populations="within", fixed=("sex",) if species == "pigs" else ())),
+    )

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -19,5 +20,6 @@ def one_thread():
     """Test processes run side by side, and BLAS threads that wait on a busy core are very slow."""
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be limited)
 
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the processes that tests start
     with threadpool_limits(1):
         yield

@@ -29,7 +29,7 @@ Correlation = Annotated[float, Field(ge=-1, le=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
 Numbers = Annotated[tuple[Whole, ...], BeforeValidator(_several)]
 
-_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid", defer_build=True)
+_CONFIG = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
 
 def _explain(owner: type, error: pydantic.ValidationError) -> str:

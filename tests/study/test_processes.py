@@ -1,0 +1,251 @@
+"""Runs with real processes, disturbed in every way that a cluster disturbs them."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from studies import HEAD, assert_gone, assert_same, cli, recorded, start, wait_for, write_study
+
+import simstudy as ss
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses POSIX signals and limits")
+
+RUN = ("run", "study.py", "--out", "r")
+MODELS = "{'gblup': ss.models.GBLUP(), 'noise': Noise(0.15)}"
+CELLS = 48
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    write_study(folder, MODELS, replicates=12, h2=(0.2, 0.6))
+    assert cli(folder, *RUN, "--workers", 1, env=os.environ | {"PYTHONHASHSEED": "1"}).returncode == 0
+    return ss.load(folder / "r")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_study(tmp_path, MODELS, replicates=12, h2=(0.2, 0.6))
+    return tmp_path
+
+
+def workers_of(driver):
+    return [child for child in driver.children() if "--multiprocessing-fork" in child.cmdline()]
+
+
+def under_way(folder, cells, **options):
+    driver = start(folder, *RUN, "--workers", 2, **options)
+    wait_for(lambda: len(recorded(folder / "r")) >= cells)
+    return driver
+
+
+def assert_resumes(folder, clean):
+    assert cli(folder, *RUN, "--workers", 0).returncode == 0
+    assert_same(ss.load(folder / "r"), clean)
+    assert len(recorded(folder / "r")) == CELLS
+
+
+def test_two_workers_give_the_same_cube_on_loopback_only_while_it_can_be_read(folder, clean):
+    driver = under_way(folder, 4, env=os.environ | {"PYTHONHASHSEED": "2"})
+    family = [driver, *driver.children(recursive=True)]
+    sockets = [connection for process in family for connection in process.net_connections("inet")]
+    assert "pending" in ss.load(folder / "r").status
+    assert sum(connection.status == "LISTEN" for connection in sockets) >= 3
+    assert {end.ip for connection in sockets for end in (connection.laddr, connection.raddr) if end} == {"127.0.0.1"}
+    assert driver.wait() == 0
+    assert_gone(family)
+    assert_same(ss.load(folder / "r"), clean)
+
+
+def test_killing_the_driver_at_random_moments_and_tearing_the_last_line(folder, clean):
+    rng = random.Random(1)
+    for _ in range(2):
+        driver = under_way(folder, len(recorded(folder / "r")) + rng.randint(2, 8))
+        family = driver.children(recursive=True)
+        time.sleep(rng.random() / 5)
+        driver.kill()
+        driver.wait()
+        assert_gone(family)
+    last = max(folder.glob("r/journal/*"))
+    last.write_bytes(last.read_bytes()[:-30])
+    (folder / "r/journal/000099-00000000.jsonl").write_text('{"format":1,"des')
+    assert_resumes(folder, clean)
+
+
+def test_killing_workers_at_random_moments(folder, clean):
+    rng, driver = random.Random(2), under_way(folder, 2)
+    family = driver.children(recursive=True)
+    for worker in workers_of(driver):
+        time.sleep(rng.random() / 3)
+        worker.kill()
+    assert driver.wait() == 0, driver.stdout.read()
+    assert_gone(family)
+    assert_same(ss.load(folder / "r"), clean)
+
+
+def test_control_c(folder, clean):
+    driver = under_way(
+        folder, 4, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    family = driver.children(recursive=True)
+    os.killpg(driver.pid, signal.SIGINT)
+    output = driver.communicate()[0]
+    assert driver.returncode == 130 and "resumes" in output and "Traceback" not in output, output
+    assert_gone(family)
+    assert_resumes(folder, clean)
+
+
+def test_a_full_disk(folder, clean):
+    driver = under_way(folder, 2)
+    family = driver.children(recursive=True)
+    limit = max(folder.glob("r/journal/*")).stat().st_size + 3000
+    driver.rlimit(psutil.RLIMIT_FSIZE, (limit, limit))
+    output = driver.communicate()[0]
+    assert driver.returncode == 1 and "too large" in output and "Traceback" not in output, output
+    assert_gone(family)
+    assert_resumes(folder, clean)
+
+
+def test_two_drivers_on_one_folder(folder, clean):
+    drivers = [start(folder, *RUN, "--workers", 1) for _ in range(2)]
+    assert [driver.wait() for driver in drivers] == [0, 0]
+    assert_same(ss.load(folder / "r"), clean)
+    assert_same(ss.load(folder / "r/cube.nc"), clean)
+
+
+def test_a_model_that_takes_its_worker_down_fails_alone(tmp_path):
+    body = """
+class Segfault:
+    def predict(self, data, rng):
+        import ctypes
+        ctypes.string_at(0)
+
+class Killed:
+    def predict(self, data, rng):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+class Hungry:
+    def predict(self, data, rng):
+        hoard = np.ones(2 * 10**8)
+        time.sleep(100)
+"""
+    write_study(
+        tmp_path, "{'crash': Segfault(), 'killed': Killed(), 'hungry': Hungry(), 'good': Noise()}", 1, body=body
+    )
+    # A machine with 2 GB, so that the hungry model need not really exhaust this one.
+    script = "import psutil, runpy; m = psutil.virtual_memory()._replace(total=2 * 10**9); psutil.virtual_memory = lambda: m;"
+    command = [sys.executable, "-c", script + "runpy.run_module('simstudy')", *RUN, "--workers", "2"]
+    assert subprocess.run(command, cwd=tmp_path, timeout=250).returncode == 1
+    cube = ss.load(tmp_path / "r").squeeze()
+    assert cube.status.values.tolist() == ["failed", "failed", "failed", "ok"]
+    for model, words in {"crash": "SIGSEGV", "killed": "SIGKILL", "hungry": "ran out of memory"}.items():
+        assert words in cube.reason.sel(model=model).item()
+
+
+def test_a_script_needs_no_main_guard_and_keeps_its_environment(tmp_path):
+    write_study(tmp_path, "{'noise': Noise()}")
+    with (tmp_path / "study.py").open("a") as file:
+        file.write(
+            "before = dict(os.environ)\nprint('begun')\ncube = study.run('r', workers=1)\nassert os.environ == before\n"
+        )
+    result = subprocess.run([sys.executable, "study.py"], cwd=tmp_path, capture_output=True, text=True, timeout=250)
+    assert result.returncode == 0 and result.stdout.count("begun") == 1, result.stderr
+    cube = ss.load(tmp_path / "r")
+    assert (cube.status == "ok").all() and "class Noise" in cube.attrs["source"]
+
+
+REMOTE = """
+import helpers
+from pathlib import Path
+
+WEIGHTS = ss.File("weights.txt")
+
+class Own(Noise):
+    def predict(self, data, rng):
+        import late
+        return super().predict(data, rng) * helpers.scale() * late.FACTOR * np.loadtxt(WEIGHTS)
+
+data = ss.read_data(genotypes="d/genotypes.bed", phenotypes="d/phenotypes.csv", traits="trait")
+study = ss.Study(ss.Observed(data), models={"own": Own(0.2), "gblup": ss.models.GBLUP()}, replicates=3)
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler, and a function that starts workers in a folder of their own."""
+    away, started = tmp_path / "away", []
+    away.mkdir()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def dask(*arguments, **options):
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
+        started.append(psutil.Popen(command, cwd=away, stderr=subprocess.DEVNULL, **options))
+        return started[-1]
+
+    dask("scheduler", "--port", str(port))
+    address = f"tcp://127.0.0.1:{port}"
+    yield address, lambda **options: dask("worker", address, "--nthreads", "1", "--no-nanny", **options)
+    for process in started:
+        process.kill() if process.poll() is None else None
+        process.wait()
+
+
+def test_remote_workers_need_none_of_the_users_files_and_may_come_and_go(tmp_path, cluster):
+    (address, add_worker), home = cluster, tmp_path / "home"
+    scenario = ss.catalog.get("one_population")(chromosomes=2, markers=100, qtl=20, size=30, founders=20)
+    ss.simulate(scenario, seed=1).write(home / "d")
+    files = {
+        "study.py": HEAD + REMOTE,
+        "helpers.py": "def scale():\n    return 2\n",
+        "late.py": "FACTOR = 3",
+        "weights.txt": "5",
+    }
+    for name, text in files.items():
+        (home / name).write_text(text)
+    # A stale namesake on the worker must not be what runs.
+    (tmp_path / "away/helpers.py").write_text("def scale():\n    return 1000\n")
+    assert cli(home, "run", "study.py", "--out", "local", "--workers", 0).returncode == 0
+    driver = start(home, *RUN, "--scheduler", address)
+    wait_for(lambda: (home / "r/journal").exists())
+    for path in [*home.glob("*.*"), *home.glob("d/*")]:
+        path.unlink()
+    first = add_worker()
+    wait_for(lambda: len(recorded(home / "r")) >= 4)
+    first.kill()
+    add_worker()
+    assert driver.wait() == 0, driver.stdout.read()
+    assert_same(ss.load(home / "r"), ss.load(home / "local"))
+    assert "genotypes.bed" in ss.load(home / "r").attrs["inputs"]
+
+
+def test_a_worker_with_another_simstudy_is_refused(tmp_path, cluster):
+    import shutil
+
+    address, add_worker = cluster
+    other = shutil.copytree(
+        Path(ss.__file__).parent, tmp_path / "other/simstudy", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (other / "data/newer.py").write_text("NEW = 1\n")
+    add_worker(env=os.environ | {"PYTHONPATH": str(other.parent)})
+    write_study(tmp_path, "{'noise': Noise()}")
+    result = cli(tmp_path, *RUN, "--scheduler", address)
+    assert result.returncode == 2 and "install the same" in result.stderr, result.stderr
+    assert not recorded(tmp_path / "r")

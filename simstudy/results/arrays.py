@@ -5,14 +5,15 @@ import io
 import os
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
-from simstudy.data.errors import require_known
+from simstudy.data.errors import InputError, require_known, some
 from simstudy.results import journal
-from simstudy.results.design import Key
+from simstudy.results.design import Cell, Design, Key
 from simstudy.results.files import replace_file
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ def _path(folder: Path, key: Key, name: str) -> Path:
 
 def encode(name: str, table: pd.DataFrame) -> bytes:
     """A table of numbers with its labels. Unnamed axes are named after the array."""
+    if table.index.has_duplicates or table.columns.has_duplicates:
+        raise InputError(f"array {name!r} has a row or column label twice")
     levels = [table.index.get_level_values(k) for k in range(table.index.nlevels)] + [table.columns]
     names = [str(level.name or f"{name}_{k}") for k, level in enumerate(levels)]
     labels = [level.to_numpy() if level.dtype.kind in "iuf" else np.array(list(map(str, level))) for level in levels]
@@ -37,31 +40,64 @@ def store(folder: Path, key: Key, name: str, content: bytes) -> None:
     replace_file(_path(folder, key, name), content)
 
 
-def _decode(path: Path) -> pd.Series:
-    with np.load(path, allow_pickle=False) as file:
-        names, values = file["dimensions"].tolist(), file["values"]
-        *rows, columns = (file[f"arr_{k}"] for k in range(len(names)))
-    levels = [*(np.repeat(level, len(columns)) for level in rows), np.tile(columns, len(values))]
-    return pd.Series(values.ravel(), pd.MultiIndex.from_arrays(levels, names=names))
+def _decode(path: Path) -> pd.DataFrame:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            names, values = file["dimensions"].tolist(), file["values"]
+            *rows, columns = (pd.Index(file[f"arr_{k}"], name=name) for k, name in enumerate(names))
+    except (OSError, ValueError, EOFError, BadZipFile):
+        raise InputError(f"{path} is missing or damaged, though the journal lists it") from None
+    return pd.DataFrame(values, pd.MultiIndex.from_arrays(rows), columns)
+
+
+def kept(folder: Path, design: Design) -> dict[str, list[Cell]]:
+    """By the name of an array, the cells of this design that have it."""
+    names: dict[Key, set[str]] = defaultdict(set)
+    for key, record in journal.records(folder):
+        if "arrays" in record:
+            names[key].update(record["arrays"])
+    cells = defaultdict(list)
+    for cell in design.cells() if names else ():
+        for name in sorted(names.get(design.key(cell), ())):
+            cells[name].append(cell)
+    return dict(cells)
+
+
+def gather(folder: Path, design: Design, name: str, cells: list[Cell]) -> "xr.DataArray":
+    """The arrays of some cells as one."""
+    import xarray as xr
+
+    places = [design.describe(cell) for cell in cells]
+    tables = [_decode(_path(folder, design.key(cell), name)) for cell in cells]
+    parts = [[*map(table.index.get_level_values, range(table.index.nlevels)), table.columns] for table in tables]
+    if len(layouts := {tuple(level.name for level in part) for part in parts}) > 1:
+        raise InputError(f"the cells name the axes of array {name!r} differently: {some(sorted(layouts))}")
+    dimensions = [*places[0], *layouts.pop()]
+    if len(set(dimensions)) < len(dimensions):
+        raise InputError(
+            f"array {name!r} would have a dimension twice, in {dimensions}; rename its axis or the grid key"
+        )
+    folds = dict.fromkeys(fold for folds in design.fold_sets for fold in folds)
+    order: dict[str, Any] = {"model": design.models, "reference": design.references, "fold": folds}
+    order |= {**design.grid, "replicate": range(design.replicates)}
+    present = {dimension: {place[dimension] for place in places} for dimension in places[0]}
+    outer = [[label for label in order[dimension] if label in labels] for dimension, labels in present.items()]
+    inner = [first.append([level.unique() for level in rest]).unique() for first, *rest in zip(*parts, strict=True)]
+    values = np.full([len(labels) for labels in (*outer, *inner)], np.nan)
+    for place, table, part in zip(places, tables, parts, strict=True):
+        *rows, columns = (axis.get_indexer(level) for axis, level in zip(inner, part, strict=True))
+        cell = values[tuple(labels.index(label) for labels, label in zip(outer, place.values(), strict=True))]
+        cell[*(row[:, None] for row in rows), columns] = table.to_numpy()
+    return xr.DataArray(values, [np.array(list(labels)) for labels in (*outer, *inner)], dimensions, name)
 
 
 def load_arrays(folder: str | os.PathLike[str], name: str) -> "xr.DataArray":
-    """An array that the study kept, with the cube's dimensions in front of its own; NaN where a cell has none."""
-    import xarray as xr
+    """An array that the study kept, with the cube's dimensions in front of its own; NaN where a cell has none.
 
+    Levels come in the cube's order. One for which no cell has the array, such as another model, is left out.
+    """
     folder = Path(folder)
-    design, kept = journal.require_latest(folder).design, defaultdict(set)
-    for key, record in journal.records(folder):
-        for stored in record.get("arrays", ()):
-            kept[stored].add(key)
-    keys = {cell: design.key(cell) for cell in design.cells()}
-    require_known("kept array", [name], [stored for stored in kept if not kept[stored].isdisjoint(keys.values())])
-    cells = [cell for cell, key in keys.items() if key in kept[name]]
-    parts = {tuple(design.describe(cell).values()): _decode(_path(folder, keys[cell], name)) for cell in cells}
-    whole = pd.concat(parts, names=list(design.describe(cells[0])))
-    codes, labels = zip(
-        *(pd.factorize(whole.index.get_level_values(level)) for level in whole.index.names), strict=True
-    )
-    values = np.full([len(level) for level in labels], np.nan)
-    values[codes] = whole.to_numpy()
-    return xr.DataArray(values, [np.array(level.tolist()) for level in labels], whole.index.names, name)
+    design, provenance = journal.require_latest(folder)
+    cells = kept(folder, design)
+    require_known("kept array", [name], cells)
+    return gather(folder, design, name, cells[name]).assign_attrs(data=provenance["data"])

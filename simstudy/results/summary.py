@@ -1,8 +1,10 @@
 """Means with their Monte Carlo errors. The replicate is the unit, never the fold."""
 
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
@@ -46,15 +48,49 @@ def paired(cube: Cube, **pair: tuple[Any, Any]) -> Cube:
     if len(pair) != 1 or np.shape(next(iter(pair.values()))) != (2,):
         raise InputError(f"name one dimension and two of its levels, as in model=('a', 'b'); got {pair}")
     ((dimension, levels),) = pair.items()
-    require_known("dimension", [dimension], cube.dims)
-    require_known(dimension, levels, cube[dimension].values.tolist())
+    require_known("dimension", [dimension], [name for name in cube.dims if name != "replicate"])
+    require_known(dimension, levels, labels := cube[dimension].values.tolist())
+    # By position, since xarray takes the labels [True, False] for a mask.
+    cube = cube.isel({dimension: [labels.index(level) for level in levels]})
     values, unfinished = _numbers(cube), _unfinished(cube)
     if isinstance(values, xr.Dataset):
         values = values[[name for name, variable in values.data_vars.items() if dimension in variable.dims]]
     if unfinished is not None and dimension in unfinished.dims:
-        unfinished = unfinished.sel({dimension: list(levels)}).any(dimension)
-    first, second = (values.sel({dimension: level}, drop=True) for level in levels)
+        unfinished = unfinished.any(dimension)
+    first, second = (values.isel({dimension: k}, drop=True) for k in (0, 1))
     return _over_folds(first - second, unfinished)
+
+
+def only(cube: xr.Dataset, metric: str) -> xr.Dataset:
+    """One numeric variable of a cube or of its summary, with the status that says which folds count."""
+    if not isinstance(cube, xr.Dataset):
+        raise InputError(f"this needs the cube, an xarray Dataset, and a variable's name; got a {type(cube).__name__}")
+    require_known("metric", [metric], [name for name, v in cube.data_vars.items() if v.dtype.kind in "iuf"])
+    return cube[[name for name in (metric, "status") if name in cube]]
+
+
+def summary_of(cube: xr.Dataset, metric: str, level: float) -> xr.DataArray:
+    """The statistics of one variable, from a cube or from what `summarize` or `contrast` made of one."""
+    part = only(cube, metric)
+    summary = part if "statistic" in part.dims else summarize(part, level=level)
+    return summary[metric].assign_attrs(summary.attrs)
+
+
+def as_frame(values: xr.DataArray, *columns: Hashable) -> pd.DataFrame:
+    """A column for each combination of the dimensions named, and a row for each combination of the others."""
+
+    def axis(names: list[Hashable]) -> pd.Index:
+        levels = [pd.Index(values[name].values.tolist(), name=name) for name in names] or [pd.Index([values.name])]
+        return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
+
+    rows = [name for name in values.dims if name not in columns]
+    index = axis(rows)
+    return pd.DataFrame(values.transpose(*rows, *columns).values.reshape(len(index), -1), index, axis(list(columns)))
+
+
+def error_kind(attrs: dict[Any, Any]) -> str:
+    """What the spread between replicates measures."""
+    return "splitting noise only" if attrs.get("data") == "real" else "Monte Carlo"
 
 
 def _statistics(values: Cube, level: float, attrs: dict[Any, Any]) -> Cube:
@@ -67,7 +103,7 @@ def _statistics(values: Cube, level: float, attrs: dict[Any, Any]) -> Cube:
     margin = se * xr.apply_ufunc(stdtrit, df, (1 + level) / 2)
     parts = [mean, se, mean - margin, mean + margin, count.astype(float)]
     joined = xr.concat(parts, xr.DataArray(STATISTICS, dims="statistic", name="statistic"))
-    return joined.transpose(..., "statistic").assign_attrs(attrs)
+    return joined.transpose(..., "statistic").assign_attrs(attrs, interval_level=level)
 
 
 def summarize(cube: Cube, *, level: float = 0.95) -> Cube:

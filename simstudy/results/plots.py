@@ -1,0 +1,276 @@
+"""Figures for a journal. Each function returns a matplotlib ``Figure`` and leaves pyplot and its settings alone.
+
+Nothing is averaged but folds and replicates: a dimension that is not on an axis or in the legend becomes panels.
+"""
+
+import math
+import textwrap
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from simstudy.data.errors import InputError, require_known
+from simstudy.results.summary import as_frame, contrast, error_kind, only, summarize, summary_of
+
+__all__ = ["differences", "fst", "ld_consistency", "ld_decay", "local_correlations", "metric", "pca"]
+
+#: Okabe and Ito's colours without the yellow, which is faint on white. Markers tell series apart in grey too.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vPX<>"
+_MOST_PANELS = 48
+#: Inches (183 mm, two columns of a journal) and points.
+_WIDTH, _FONT = 7.2, 8
+
+
+def _text(label: Any, width: int = 100) -> str:
+    """A label that matplotlib will not take for mathematics."""
+    return textwrap.fill(str(label), width).replace("$", r"\$")
+
+
+def _words(name: Hashable) -> str:
+    return str(name).replace("_", " ")
+
+
+def _style(series: int) -> dict[str, Any]:
+    return {"color": COLOURS[series % len(COLOURS)], "marker": _MARKERS[series % len(_MARKERS)]}
+
+
+def _panels(
+    figure: Figure, values: xr.DataArray, inside: Sequence[Hashable], *, wide: bool = False, share: bool = True
+) -> Iterator[tuple[Axes, xr.DataArray]]:
+    """Size the figure, and give an axes to each combination of the dimensions that are not `inside` a panel."""
+    outside = [name for name in values.dims if name not in inside]
+    varied = [name for name in outside if values.sizes[name] > 1]
+    if (count := math.prod(values.sizes[name] for name in varied)) > _MOST_PANELS:
+        raise InputError(f"{varied} would make {count:,} panels, and the limit is {_MOST_PANELS}; select with .sel()")
+    last = values.sizes[varied[-1]] if varied else 1
+    columns = 1 if wide else count if count <= 3 else last if last <= 4 and count <= 4 * last else 3 + (count % 4 == 0)
+    rows = math.ceil(count / columns)
+    figure.set_size_inches(_WIDTH if wide or columns > 1 else 3.5, 0.9 + rows * (1.4 if wide else 2.0))
+    first = None
+    for number, place in enumerate(product(*(range(values.sizes[name]) for name in outside))):
+        part = values.isel(dict(zip(outside, place, strict=True)))
+        axes = figure.add_subplot(rows, columns, number + 1, sharey=first if share else None)
+        first = first or axes
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=_FONT - 1, labelleft=not (share and number % columns))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.label.set_size(_FONT)
+            axis.get_offset_text().set_size(_FONT - 1)
+        title = [_text(f"{name} = {part[name].item()}", 110 // max(columns, 2)) for name in varied]
+        axes.set_title((", " if len("".join(title)) < 100 // max(columns, 2 - wide) else "\n").join(title), size=_FONT)
+        yield axes, part
+
+
+def _finish(figure: Figure, x: str | None, y: str | None, legend: dict[Any, Any], title: Hashable = None) -> Figure:
+    """Name the outer axes, and put the legend's entries, by label, above the panels."""
+    for number, axes in enumerate(figure.axes):
+        columns = axes.get_gridspec().ncols  # type: ignore[union-attr]
+        if x and number + columns >= len(figure.axes):
+            axes.set_xlabel(_text(x))
+        if y and number % columns == 0:
+            axes.set_ylabel(_text(y, 30))
+    if legend:
+        labels, room = [_text(label, 40) for label in legend], figure.get_figwidth()
+        columns = max(1, min(len(labels), int(room / (0.6 + 0.065 * min(40, max(map(len, labels)))))))
+        figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(labels) / columns))
+        options = {"ncols": columns, "frameon": False, "fontsize": _FONT, "title_fontsize": _FONT}
+        figure.legend(legend.values(), labels, loc="outside upper center", title=title and _text(title), **options)
+    return figure
+
+
+def _series(values: xr.DataArray, hue: Hashable) -> list[tuple[Any, xr.DataArray]]:
+    return [(None, values)] if hue is None else [(part[hue].item(), part) for part in values.transpose(hue, ...)]
+
+
+def roles(summary: xr.DataArray, x: Hashable = None, hue: Hashable = None) -> tuple[Hashable, Hashable]:
+    """The dimensions for the horizontal axis and the legend, where they are not given: numbers along, models apart."""
+    names = [name for name in summary.dims if name != "statistic"]
+    require_known("dimension", [name for name in (x, hue) if name is not None], names)
+    if x is not None and x == hue:
+        raise InputError(f"x and hue are both {x!r}; they must differ")
+    if not (free := [name for name in names if name not in (x, hue)]) and x is None:
+        raise InputError(f"a figure of {summary.name} needs a dimension for its horizontal axis")
+    varied = [name for name in free if summary.sizes[name] > 1]
+    if x is None:
+        numeric = [name for name in varied if summary[name].dtype.kind in "iuf"]
+        others = [name for name in varied if name not in ("model", "population", "trait")]
+        x = [*(name for name in numeric if name == "generation"), *numeric, *others, *varied, *free][0]
+    if hue is None:
+        few = [name for name in varied if name != x and summary.sizes[name] <= len(COLOURS) and name != "trait"]
+        hue = "model" if "model" in varied and x != "model" else next(iter(few), None)
+    return x, hue
+
+
+def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_label: str | None = None) -> Figure:
+    x, hue = roles(summary, x, hue)
+    numeric = summary[x].dtype.kind in "iuf"
+    summary = summary.sortby(x) if numeric else summary
+    levels = summary[x].values.tolist()
+    places = np.array(levels if numeric else range(len(levels)), float)
+    curve = numeric and len(levels) > 10
+    step = min(np.diff(places), default=1.0)
+    figure, legend = Figure(layout="constrained", dpi=300), {}
+    for axes, part in _panels(figure, summary, [x, hue, "statistic"]):
+        series = _series(part, hue)
+        for k, (name, values) in enumerate(series):
+            mean, lower, upper = values.sel(statistic=["mean", "lower", "upper"]).transpose("statistic", x).values
+            style = _style(k) | {"markersize": 3.5, "linewidth": 1, "linestyle": "-" if numeric else "none"}
+            if curve:
+                axes.fill_between(places, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
+                (legend[name],) = axes.plot(places, mean, markevery=max(1, len(levels) // 10), **style)
+            else:
+                shift = (k - (len(series) - 1) / 2) * step * (0.2 if numeric else 0.6) / len(series)
+                axes.vlines(places + shift, lower, upper, color=style["color"], linewidth=1)
+                (legend[name],) = axes.plot(places + shift, mean, **style)
+        if not numeric or (not curve and step > np.ptp(places) / 12):
+            crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(axes.get_gridspec().ncols, 2)  # type: ignore[union-attr]
+            slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            axes.set_xticks(places, [_text(level, 24) for level in levels], **slant)
+        elif summary[x].dtype.kind in "iu":
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        if not numeric:
+            axes.set_xlim(-0.5, len(levels) - 0.5)
+    counts = summary.sel(statistic="n").values
+    low, high = int(counts[counts > 0].min(initial=counts.max())), int(counts.max())
+    note = f"Means and {100 * summary.attrs['interval_level']:g}% intervals ({error_kind(summary.attrs)}), n = "
+    if high > 1:
+        figure.supxlabel(note + (f"{low} to {high}" if low < high else f"{high}"), size=_FONT - 1, color="0.35")
+    return _finish(figure, x_label or str(x), label, {} if hue is None else legend, hue)
+
+
+def metric(
+    cube: xr.Dataset, name: str = "accuracy", *, x: str | None = None, hue: str | None = None, level: float = 0.95
+) -> Figure:
+    """Any variable's mean with its t interval.
+
+    Parameters
+    ----------
+    cube
+        A cube, or the result of `summarize` or `contrast`, which keeps its own `level`.
+    x, hue
+        The dimensions on the horizontal axis and in the legend. By default the first numeric one, and the models.
+    """
+    return _intervals(summary_of(cube, name, level), x, hue, _words(name))
+
+
+def differences(
+    cube: xr.Dataset,
+    name: str = "accuracy",
+    *,
+    x: str | None = None,
+    hue: str | None = None,
+    level: float = 0.95,
+    **pair: tuple[Any, Any],
+) -> Figure:
+    """As `metric`, for a - b on paired replicates: ``differences(cube, model=(a, b))``."""
+    summary = summary_of(contrast(only(cube, name), level=level, **pair), name, level)
+    ((dimension, (first, second)),) = pair.items()
+    if summary.ndim == 1:
+        summary = summary.expand_dims({dimension: [f"{first} − {second}"]})
+    return zero_line(_intervals(summary, x, hue, f"{_words(name)}: {first} − {second}"))
+
+
+def zero_line(figure: Figure) -> Figure:
+    """Mark no difference, or no correlation, in every panel."""
+    for axes in figure.axes:
+        axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)
+    return figure
+
+
+def _require(array: xr.DataArray, dimension: str, name: str) -> None:
+    if not isinstance(array, xr.DataArray) or dimension not in array.dims:
+        raise InputError(f"this figure needs load_arrays(folder, {name!r}), with its dimension {dimension!r}")
+
+
+def _by_distance(array: xr.DataArray, name: str, hue: str, label: str, level: float) -> Figure:
+    _require(array, "distance", name)
+    array = array if "replicate" in array.dims else array.expand_dims("replicate")
+    summary = summarize(array.assign_coords(distance=array["distance"] / 1000), level=level)
+    return _intervals(summary, "distance", hue if hue in array.dims else None, label, "distance (kb)")
+
+
+def ld_decay(array: xr.DataArray, *, level: float = 0.95) -> Figure:
+    """Mean r² by distance and population, from ``load_arrays(folder, "ld_decay")``."""
+    return _by_distance(array, "ld_decay", "population", "mean r²", level)
+
+
+def ld_consistency(array: xr.DataArray, *, level: float = 0.95) -> Figure:
+    """The correlation of LD between populations by distance, from "ld_consistency" or "ld_consistency_r2"."""
+    label = "correlation of r²" if getattr(array, "name", None) == "ld_consistency_r2" else "correlation of r"
+    return _by_distance(array, "ld_consistency", "population_pair", label, level)
+
+
+def pca(array: xr.DataArray, *, populations: Sequence[str] = ()) -> Figure:
+    """The first two principal components, from ``load_arrays(folder, "pca")``; a panel per replicate.
+
+    Parameters
+    ----------
+    populations
+        The names of the data's populations, in their order. The array holds only their numbers.
+    """
+    _require(array, "pca_column", "pca")
+    codes = array.sel(pca_column="population")
+    if len(populations) and codes.max() >= len(populations):
+        raise InputError(f"populations has {len(populations)} names, and the array has {int(codes.max()) + 1}")
+    figure, legend = Figure(layout="constrained", dpi=300), {}
+    for axes, part in _panels(figure, array, ["id", "pca_column"], share=False):
+        table = as_frame(part, "pca_column").dropna()
+        for code, group in table.groupby(table["population"].astype(int)):
+            name = populations[code] if len(populations) else f"population {code + 1}"
+            points = {"s": 9, "alpha": 0.7, "linewidths": 0, "rasterized": len(table) > 2000}
+            legend[name] = axes.scatter(group["PC1"], group["PC2"], **points, **_style(code))
+        axes.set_xlabel(f"PC1 ({table['PC1_explained'].mean():.1%})")
+        axes.set_ylabel(f"PC2 ({table['PC2_explained'].mean():.1%})")
+    return _finish(figure, None, None, legend if len(legend) > 1 else {})
+
+
+def _along_genome(axes: Axes, chromosome: pd.Series, end: pd.Series) -> pd.Series:
+    """Lay the chromosomes end to end, shading every other one, and give the start of each row's."""
+    lengths = end.groupby(chromosome).max()
+    if len(lengths) and not lengths.sum() > 0:
+        raise InputError("a figure along the genome needs marker positions, and these data have none")
+    starts, every = lengths.cumsum() - lengths, math.ceil(len(lengths) / 32) or 1
+    for start, length in zip(starts.iloc[1::2], lengths.iloc[1::2], strict=True):
+        axes.axvspan(start, start + length, color="0.94", linewidth=0, zorder=-1)
+    axes.set_xticks((starts + lengths / 2).iloc[::every], [f"{number:.0f}" for number in lengths.index[::every]])
+    axes.tick_params(axis="x", length=0)
+    axes.set_xlim(0, lengths.sum() or 1)
+    return chromosome.map(starts)
+
+
+def fst(array: xr.DataArray) -> Figure:
+    """A Manhattan plot from ``load_arrays(folder, "marker_fst")``; a panel per pair of populations and replicate."""
+    _require(array, "fst_column", "marker_fst")
+    pairs = array.drop_sel(fst_column=["chromosome", "position"]).rename(fst_column="population_pair")
+    pairs = pairs.assign_coords({name: array.sel(fst_column=name, drop=True) for name in ("chromosome", "position")})
+    figure = Figure(layout="constrained", dpi=300)
+    for axes, part in _panels(figure, pairs, ["marker"], wide=True):
+        table = pd.DataFrame({"chromosome": part["chromosome"], "position": part["position"], "fst": part}).dropna()
+        place = _along_genome(axes, table["chromosome"], table["position"]) + table["position"]
+        for k, group in table.groupby(table["chromosome"].astype(int) % 2):
+            colour = (COLOURS[5], COLOURS[0])[k]
+            axes.scatter(place[group.index], group["fst"], s=4, color=colour, linewidths=0, rasterized=True)
+    return _finish(figure, "chromosome", "Fst", {})
+
+
+def local_correlations(array: xr.DataArray) -> Figure:
+    """Each block's genetic correlation and 95% credible interval, from ``load_arrays(folder, "block_correlations")``."""
+    _require(array, "block_column", "block_correlations")
+    figure = Figure(layout="constrained", dpi=300)
+    for axes, part in _panels(figure, array, ["genome_block", "block_column"], wide=True):
+        table = as_frame(part, "block_column").dropna()
+        offset = _along_genome(axes, table["chromosome"], table["end"])
+        start, width = offset + table["start"], table["end"] - table["start"]
+        band = {"align": "edge", "color": COLOURS[5], "alpha": 0.35, "linewidth": 0}
+        axes.bar(start, table["upper"] - table["lower"], width, table["lower"], **band)
+        axes.plot(start + width / 2, table["correlation"], linestyle="none", markersize=2.5, **_style(0))
+        axes.set_ylim(-1.05, 1.05)
+    return zero_line(_finish(figure, "chromosome", "local genetic correlation", {}))

@@ -83,7 +83,7 @@ def _as_groups(value: Any) -> Any:
         return (value,)
     items = [value] if isinstance(value, int | np.integer) else list(value)
     if items and all(isinstance(item, int | np.integer) for item in items):
-        return (Animals(generation=tuple(items)),)
+        return (Animals(generation=tuple(map(int, items))),)
     return items
 
 

@@ -10,7 +10,7 @@ from simstudy.data.errors import InputError, some
 
 
 def as_text(values: Iterable[Any], name: str = "id") -> pd.Index:
-    """Labels as strings, missing ones kept missing. 7.0 is "7", since pandas makes floats of whole numbers with gaps."""
+    """Labels as strings, missing ones kept missing. 7.0 is "7", as pandas makes floats of whole numbers with gaps."""
     index = values if isinstance(values, pd.Index) else pd.Index(values if hasattr(values, "dtype") else list(values))
     if index.dtype.kind == "f" and (index.dropna() % 1 == 0).all():
         index = index.astype("Int64")

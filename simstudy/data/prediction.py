@@ -157,5 +157,6 @@ def _check_targets(values: pd.DataFrame, data: Dataset, flags: tuple[Flag, ...])
             excused = any(flag.status == "not_applicable" and flag.covers(population, trait) for flag in flags)
             if part[trait].any() and not excused:
                 raise PredictionError(
-                    f"the predictions of {trait!r} are absent, NaN or infinite for target {some(part.index[part[trait]])}"
+                    f"the predictions of {trait!r} are absent, NaN or infinite "
+                    f"for target {some(part.index[part[trait]])}"
                 )

@@ -56,7 +56,7 @@ class Trial:
         data = sample.data
         records = np.where(split.train[:, None], data.phenotypes.to_numpy(), np.nan)
         view = data.view(records=records, targets=data.ids[split.test])
-        recorded, genotyped = np.isfinite(records).any(axis=1), data.genotype_rows >= 0
+        recorded, genotyped = np.asarray(np.isfinite(records).any(axis=1)), data.genotype_rows >= 0
         candidates = recorded & genotyped if (recorded & genotyped).any() else recorded
         if rule is not None:
             pool = data.ids[candidates]

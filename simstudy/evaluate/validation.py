@@ -198,7 +198,7 @@ class KFold(Validation):
         if self.by:
             family = as_text(_column(sample, self.by))
             units = ("family " + family).where(family.notna(), data.ids)
-        names, codes, fold_of = units[eligible], data.population_codes[eligible], {}
+        names, codes, fold_of = units[eligible], data.population_codes[eligible], dict[str, int]()
         if names.nunique() < self.folds:
             raise InputError(f"KFold: folds = {self.folds} is more than the {names.nunique()} units to share out")
         for code, population in enumerate(data.populations):

@@ -28,11 +28,14 @@ class Part:
     fit: Fit
 
 
-def _flags(part: Part, names: list[str]) -> Iterator[Flag]:
+def _flags(part: Part, names: list[str], table: pd.DataFrame) -> Iterator[Flag]:
     estimate = part.fit.estimate
     for k, channel in enumerate(part.channels):
         if not estimate.converged:
             yield Flag("not_converged", f"REML stopped after {estimate.steps} steps", channel.trait, channel.population)
+        if loose := [name for name in names if not table["estimable"][name, str(channel), str(channel)]]:
+            reason = f"the records cannot determine the {' or the '.join(loose)} variance"
+            yield Flag("not_converged", reason, channel.trait, channel.population)
         for name, matrix, edge in zip(names, estimate.variances, estimate.boundary, strict=True):
             if edge:
                 reason = f"the {name} " + ("covariance matrix is singular" if matrix[k, k] else "variance is 0")
@@ -54,7 +57,11 @@ def _diagnostics(part: Part, table: pd.DataFrame) -> Iterator[tuple[str, Channel
             pairs = [sorted((j, k)) for j, other in enumerate(part.channels) if j != k and other[same] == channel[same]]
             keys = [("genetic_correlation", str(part.channels[a]), str(part.channels[b])) for a, b in pairs]
             if keys:
-                yield name, channel, float(np.mean([rows[key]["estimate"] for key in keys]))
+                yield (
+                    name,
+                    channel,
+                    float(np.mean([rows[key]["estimate"] if rows[key]["estimable"] else np.nan for key in keys])),
+                )
 
 
 def assemble(data: Dataset, parts: list[Part], flags: list[Flag], names: list[str], marker_effects: bool) -> Prediction:
@@ -79,11 +86,9 @@ def assemble(data: Dataset, parts: list[Part], flags: list[Flag], names: list[st
             seen = part.problem.observed[:, k]
             fixed_part[part.covered[part.problem.rows[seen]], place[1]] = (part.problem.fixed[k] @ estimates)[seen]
             fixed |= {(str(channel), effect): value for effect, value in zip(part.effects[k], estimates, strict=True)}
-        table = components_table(part.fit.estimate, names, part.channels)
-        unknown = np.argwhere(np.triu(~estimable(part.problem)))
-        absent = [(names[c], str(part.channels[a]), str(part.channels[b])) for c, a, b in unknown]
-        tables.append(table.assign(estimable=~table.index.isin(absent) if absent else True))
-        flags = [*flags, *_flags(part, names)]
+        table = components_table(part.fit.estimate, estimable(part.problem), names, part.channels)
+        tables.append(table)
+        flags = [*flags, *_flags(part, names, table)]
         for name, channel, value in _diagnostics(part, table):
             diagnostics.setdefault(name, {})[channel.label] = value
 
@@ -100,7 +105,7 @@ def assemble(data: Dataset, parts: list[Part], flags: list[Flag], names: list[st
         by_id(values),
         genetic_covariance=pd.DataFrame(genetic, index, index),
         residual_covariance=pd.DataFrame(residual, index, index),
-        variance_components=pd.concat(tables),
+        variance_components=pd.concat(tables).sort_index(),
         fixed_effects=pd.Series(fixed).rename_axis(["trait", "effect"]),
         fixed_part=by_id(fixed_part),
         marker_effects=pd.DataFrame(np.hstack(effects), wanted.markers.index, index) if wanted else None,

@@ -45,7 +45,9 @@ class GBLUP(MixedModel):
 
     def _relationship(self, data: Dataset, members: np.ndarray) -> Relationship | None:
         genotypes_of(data)
-        return Genomic(data, members, self.frequencies, self.marker_weights) if members[data.genotyped].any() else None
+        if members[data.genotyped].sum() < 2:  # no marker can vary
+            return None
+        return Genomic(data, members, self.frequencies, self.marker_weights)
 
 
 @spec

@@ -38,11 +38,14 @@ def checked_covariance(value: Any) -> Any:
         matrix = (
             np.diag(list(value.values())) if isinstance(value, Mapping) else np.atleast_2d(np.asarray(value, float))
         )
-        square = matrix.ndim == 2 and len(matrix) == matrix.shape[1] and np.allclose(matrix, matrix.T)
+        square = matrix.ndim == 2 and len(matrix) == matrix.shape[1] > 0 and np.isfinite(matrix).all()
+        square = square and np.abs(matrix - matrix.T).max() <= 1e-6 * np.abs(matrix).max()
     except (TypeError, ValueError):
         square = False
     if not square or np.linalg.eigvalsh(matrix)[0] < -1e-9 * np.abs(matrix).max():
         raise InputError("must be a variance, variances by trait, or a symmetric positive semi-definite matrix")
+    if isinstance(value, pd.DataFrame) and not value.index.equals(value.columns):
+        raise InputError("must have the same labels on its rows and columns")
     return value
 
 
@@ -74,17 +77,26 @@ def resolve(
     return value.loc[keys, keys].to_numpy(float) * together
 
 
-def components_table(estimate: Estimate, names: Sequence[str], channels: Sequence[Channel]) -> pd.DataFrame:
-    """Each (co)variance, heritability and genetic correlation, with delta-method standard errors."""
-    rows = {}
+def components_table(
+    estimate: Estimate, estimable: np.ndarray, names: Sequence[str], channels: Sequence[Channel]
+) -> pd.DataFrame:
+    """Each (co)variance, heritability and genetic correlation, with delta-method standard errors.
+
+    `estimable` masks the entries that the pattern of records can say anything about.
+    """
+    rows, flat = {}, list(estimate.flat)
+    errors = {"se": estimate.covariance, "monte_carlo_error": estimate.monte_carlo}
     for key, value, slopes in _quantities(estimate.variances, names, list(map(str, channels))):
         gradient = np.tril(slopes + np.triu(slopes, 1).swapaxes(1, 2))[*estimate.free.T]
-        errors = {"se": estimate.covariance, "monte_carlo_error": estimate.monte_carlo}
+        informed = gradient.any() and not gradient[flat].any()
         rows[key] = {"estimate": value} | {
-            name: np.sqrt(abs(gradient @ matrix @ gradient)) if gradient.any() else np.nan
+            name: np.sqrt(abs(gradient @ matrix @ gradient)) if informed else np.nan
             for name, matrix in errors.items()
             if matrix is not None
         }
+        # At an edge, average information can vanish along variances that the edge holds in place.
+        loose = gradient[flat].any() and (key[1] != key[2] or not any(estimate.boundary))
+        rows[key]["estimable"] = bool(np.isfinite(value) and not loose and not slopes[~estimable].any())
     return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["component", "first", "second"]))
 
 
@@ -107,4 +119,6 @@ def _quantities(
                 slopes[0, a, b] = 1 / np.sqrt(genetic[a, a] * genetic[b, b])
                 value = genetic[a, b] * slopes[0, a, b]
                 slopes[0, [a, b], [a, b]] = -value / 2 / genetic[[a, b], [a, b]]
-        yield ("h2" if a == b else "genetic_correlation", channels[a], channels[b]), value, np.nan_to_num(slopes)
+                value = np.clip(value, -1, 1)
+        key = "h2" if a == b else "genetic_correlation", channels[a], channels[b]
+        yield key, value, slopes if np.isfinite(value) else np.zeros_like(slopes)

@@ -34,15 +34,11 @@ def _is_class(values: pd.Series) -> bool:
     if values.name in ("population", "sex", "generation") or values.dtype.kind not in "iuf":
         return True
     levels = values.nunique()
-    if (
-        values.dtype.kind != "f"
-        and 2 < levels <= len(values) * 0.75
-        and values.min() in (0, 1)
-        and values.max() <= 3 * levels
-    ):
+    if values.dtype.kind != "f" and 2 < levels <= len(values) * 0.75 and values.between(0, 3 * levels).all():
         raise InputError(
-            f"fixed column {values.name!r} holds whole numbers from {values.min()} to {values.max()}, which may be class "
-            "codes or a quantity. Say which: read_data(classes=[...]) or (numbers=[...]); in a DataFrame, str or float"
+            f"fixed column {values.name!r} holds whole numbers from {values.min()} to {values.max()}, which may be "
+            "class codes or a quantity. Say which: read_data(classes=[...]) or (numbers=[...]); in a DataFrame, "
+            "str or float"
         )
     return False
 
@@ -72,6 +68,8 @@ def fixed_design(individuals: pd.DataFrame, columns: Sequence[str]) -> tuple[spa
             matrix, levels = indicators(values)
             parts.append(matrix[:, 1:])
             names += [f"{name}={level}" for level in levels[1:]]
+        elif (infinite := np.isinf(values)).any():
+            raise InputError(f"fixed column {name!r} is infinite for {some(values.index[infinite])}")
         elif values.nunique() > 1:
             parts.append(sparse.csr_array((values - values.mean()).to_numpy(float)[:, None]))
             names.append(name)

@@ -36,7 +36,7 @@ class MixedModel:
         "pooled" is one trait for all, with a mean per population (b-GBLUP). "within" fits each population alone
         (w-GBLUP). "correlated" makes each population's a trait of its own, correlated with the others' (u-GBLUP).
     fixed
-        Columns of the individuals. Text and categories are classes, and floats are covariates.
+        Columns of the individuals. Text and categories are classes, and numbers are covariates.
     random
         Columns whose levels have independent random effects, such as herd; or a dict of their known covariances.
     weights
@@ -44,7 +44,7 @@ class MixedModel:
     genetic_covariance, residual_covariance
         Known values: a number, a dict by trait, or a matrix by trait or by (population, trait). REML finds the rest.
     variances_from
-        Another mixed model, whose estimates on the same data are taken as known.
+        Another mixed model, whose genetic and residual estimates on the same data stand for those not given.
     reliabilities, marker_effects
         Whether to return them. Only genomic models have marker effects.
     """
@@ -77,7 +77,8 @@ class MixedModel:
             first = self.variances_from.predict(data, rng)
             if first.genetic_covariance is None:
                 return first
-            known = {name: getattr(first, name) for name in ("genetic_covariance", "residual_covariance")}
+            names = ("genetic_covariance", "residual_covariance")
+            known = {name: getattr(first, name) for name in names if getattr(self, name) is None}
             second = replace(self, variances_from=None, **known).predict(data, rng)
             return replace(second, flags=(*first.flags, *second.flags))
         parts, flags = [], list[Flag]()

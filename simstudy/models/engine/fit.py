@@ -69,9 +69,14 @@ def _require_room(rows: int) -> None:
         raise InputError(f"this fit needs a dense matrix of {rows:,} rows, past the limit of {MOST_ROWS:,}")
 
 
-def _spreads(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+def _spreads(problem: Problem, known: list[np.ndarray | None]) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's mean, and its standard deviation about the fixed effects."""
     means, spreads = np.zeros(problem.y.shape[1]), np.ones(problem.y.shape[1])
+    stated = [matrix for matrix in known if matrix is not None]
+    if len(stated) == len(known):  # only their ratios matter, so they need not be on the records' scale
+        if not (totals := np.sum(stated, axis=0).diagonal()).all():
+            raise InputError("the known variances of a trait are all 0")
+        return np.nansum(problem.y, axis=0) / np.maximum(problem.observed.sum(axis=0), 1), np.sqrt(totals)
     for channel, (y, design) in enumerate(zip(problem.y.T, problem.fixed, strict=True)):
         if (count := np.isfinite(y).sum()) > design.shape[1]:
             means[channel] = np.nanmean(y)
@@ -93,6 +98,17 @@ def _floored(matrix: np.ndarray, floor: float) -> np.ndarray:
     return matrix if values[0] >= floor else vectors * np.maximum(values, floor) @ vectors.T
 
 
+def _estimate(route: Route, given: np.ndarray, free: np.ndarray, floor: float = 1e-9) -> Estimate:
+    try:
+        return reml(route, np.array([_floored(matrix, floor) for matrix in given]), free)
+    except np.linalg.LinAlgError:
+        if floor > 1e-4:
+            raise
+    # Single precision can leave a singular kernel slightly indefinite, which a residual of next to 0 exposes.
+    route.floor *= 10
+    return _estimate(route, given, free, route.floor)
+
+
 def fit(
     problem: Problem,
     relationship: Relationship,
@@ -101,7 +117,7 @@ def fit(
     rng: np.random.Generator,
 ) -> Fit:
     """`known` has each component's covariance matrix, or None where REML must find it."""
-    (means, spreads), channels = _spreads(problem), problem.y.shape[1]
+    (means, spreads), channels = _spreads(problem, known), problem.y.shape[1]
     units = np.repeat(np.outer(spreads, spreads)[None], len(known), axis=0)
     units[-1] *= problem.weights.mean()
     scaled = replace(problem, y=(problem.y - means) / spreads, weights=problem.weights / problem.weights.mean())
@@ -111,25 +127,18 @@ def fit(
     given = np.array(
         [s * np.eye(channels) if m is None else m / u for m, s, u in zip(known, shares, units, strict=True)]
     )
-    start = np.array([_floored(matrix, 1e-9) for matrix in given])
     free = np.argwhere(np.tril(estimable(problem)) & unknown[:, None, None])
-    if len(free):
-        estimate = reml(route, start, free)
-    else:
-        route.factor(list(start))
-        estimate = Estimate(start, free, np.empty((0, 0)), boundary=(False,) * len(known))
-    # A variance that has reached the floor is 0, and so are the values that it scales.
+    estimate = _estimate(route, given, free)
     variances = np.where(unknown[:, None, None], estimate.variances, given)
-    least = np.where(estimate.boundary, 3 * route.floor, 0)[:, None]
-    alive = variances.diagonal(axis1=1, axis2=2) > least
-    variances = variances * alive[:, :, None] * alive[:, None] * units
+    # The route holds a variance of 0 at its floor, but the values that it scales are 0.
+    variances, alive = variances * units, variances[0].diagonal() > 0
     values, fixed, effects = route.solution()
     widths = [design.shape[1] for design in problem.fixed]
     fixed = fixed * np.repeat(spreads, widths)
     fixed[(np.cumsum(widths) - widths)[np.nonzero(widths)]] += means[np.nonzero(widths)]
-    solution = Solution(values * spreads * alive[0], fixed, None if effects is None else effects * spreads * alive[0])
+    solution = Solution(values * spreads * alive, fixed, None if effects is None else effects * spreads * alive)
     pairs = np.outer(units[*free.T], units[*free.T])
     noise = None if estimate.monte_carlo is None else estimate.monte_carlo * pairs
     estimate = replace(estimate, variances=variances, covariance=estimate.covariance * pairs, monte_carlo=noise)
     name = type(route).__name__.lower() + " markers" * isinstance(getattr(route, "basis", None), Markers)
-    return Fit(estimate, solution, route.reliabilities() * alive[0] if reliabilities else None, name)
+    return Fit(estimate, solution, route.reliabilities() * alive if reliabilities else None, name)

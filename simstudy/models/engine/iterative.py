@@ -47,6 +47,8 @@ class Iterative:
         self.inverses = [np.linalg.inv(variance) for variance in variances[:-1]]
         residual = np.array([inverse_within(variances[-1], pattern) for pattern in self.patterns])
         self.residual = residual, self.pattern, problem.weights
+        # With next to no residual, the right-hand side dwarfs what separates fixed from genetic effects.
+        self._caution = min(1.0, 20 / residual.max())
         own = residual[self.pattern] * problem.weights[:, None, None]
         self.pivots = np.zeros((len(self.parents), *own.shape[1:]))
         self.pivots[problem.rows] = own
@@ -81,6 +83,7 @@ class Iterative:
     def _solve(self, vectors: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
         """The solutions and P times the vectors, for up to `_WIDTH` columns."""
         given = vectors.shape[2]
+        tolerance *= self._caution
         columns = (0,) * (1 if given == 1 else _WIDTH)
         y = np.zeros((*vectors.shape[:2], len(columns)))
         y[:, :, :given] = vectors

@@ -1,14 +1,22 @@
-"""Average-information REML that keeps every covariance matrix positive semi-definite."""
+"""Average-information REML that keeps every covariance matrix positive semi-definite.
+
+The parameter space is every matrix whose eigenvalues are at least the route's floor. Each step maximises a quadratic
+model of the likelihood over that space, so the search moves along an edge as freely as inside, and can leave it again.
+An estimate is on the boundary when one of its matrices has an eigenvalue on the floor.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from simstudy.models.engine.cone import best_step
 from simstudy.models.engine.problem import Route
 
-#: A step may go this far towards the boundary, so that one bad step cannot strand the search there.
-_REACH = 0.98
-_MOST_STEPS = 100
+_MOST_STEPS = 200
+#: The quadratic model is trusted once it promises less than this gain in log-likelihood.
+_NEAR = 2.0
+#: Until then a step that would reach an edge goes only this far, since V can be singular there.
+_REACH = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +33,8 @@ class Estimate:
     converged: bool = True
     #: Per component, whether the estimate lies on the edge of the parameter space.
     boundary: tuple[bool, ...] = ()
+    #: The free entries, by position, along which the likelihood is flat.
+    flat: tuple[int, ...] = ()
 
 
 def _directions(free: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -35,102 +45,115 @@ def _directions(free: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return directions
 
 
-def _derivatives(
-    route: Route, projected: np.ndarray, free: np.ndarray, directions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _whitened(matrices: np.ndarray, by: np.ndarray) -> np.ndarray:
+    inverse = np.linalg.inv(np.linalg.cholesky(by))
+    return inverse @ matrices @ inverse.swapaxes(-1, -2)
+
+
+def _coordinates(entries: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """From free entries to coordinates that are orthonormal relative to the total covariance.
+
+    In the entries themselves, the information on nearly collinear traits is singular to rounding.
+    """
+    return np.linalg.qr(_whitened(entries, variances.sum(axis=0)).reshape(len(entries), -1).T, mode="r")
+
+
+def _derivatives(route: Route, projected: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The score under each draw of the traces, and the average information."""
-    spread = {c: route.times(c, projected)[:, :, 0] for c in set(free[:, 0].tolist())}
-    working = np.stack(
-        [spread[c] @ direction[c] for (c, _, _), direction in zip(free, directions, strict=True)], axis=2
-    )
-    flat = working.reshape(-1, len(free))
-    information = flat.T @ route.project(working).reshape(flat.shape) / 2
+    components = np.flatnonzero(directions.any(axis=(0, 2, 3)))
+    spread = np.hstack([route.times(c, projected)[:, :, 0] for c in components])
+    working = (spread @ directions[:, components].reshape(len(directions), spread.shape[1], -1)).transpose(1, 2, 0)
+    flat = working.reshape(-1, len(directions))
+    information = flat.T @ route.project(flat.reshape(working.shape)).reshape(flat.shape) / 2
     scores = (projected.ravel() @ flat - np.tensordot(route.traces(), directions, ((1, 2, 3), (1, 2, 3)))) / 2
     return scores, (information + information.T) / 2
 
 
-def _bounded_step(
-    score: np.ndarray, curvature: np.ndarray, slack: np.ndarray, directions: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, bool]:
-    """Maximise the quadratic model subject to slack + change ⪰ 0, and say whether that bound matters."""
-
-    def room(step: np.ndarray) -> np.ndarray:
-        return slack + np.tensordot(step, directions, 1)
-
-    step = np.linalg.solve(curvature, score)
-    if np.linalg.eigvalsh(room(step)).min() > 0:
-        return step, False
-    # A log-determinant barrier, followed down with damped Newton steps, which never leave the cone.
-    weight, step = max(float(score @ step), 1.0), np.zeros(len(score))
-    while weight > tolerance / 100:
-        weight /= 30
-        for _ in range(50):
-            values, vectors = np.linalg.eigh(room(step))
-            if values.min() < 1e-13:
-                return step, True
-            whiten = vectors / np.sqrt(values)[:, None]
-            scaled = whiten.swapaxes(1, 2) @ directions @ whiten
-            gradient = (score - curvature @ step) / weight + np.einsum("kcaa->k", scaled)
-            flat = scaled.reshape(len(score), -1)
-            move = np.linalg.lstsq(curvature / weight + flat @ flat.T, gradient, rcond=1e-16)[0]
-            decrement = np.sqrt(max(gradient @ move, 0))
-            step = step + move / (1 + min(decrement, 2 * np.linalg.norm(move @ flat)))
-            if decrement < 0.3:
-                break
-    return step, True
+def _definite(matrix: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-13 * values[-1] + 1e-7) @ vectors.T
 
 
-def _corrected(information: np.ndarray, moved: np.ndarray, fall: np.ndarray) -> np.ndarray:
-    """A BFGS update by the last step. Average information is off when the model is wrong, and alone then crawls."""
-    expected = information @ moved
-    if not 0.02 * (moved @ expected) < moved @ fall:
-        return information
-    return information + np.outer(fall, fall) / (moved @ fall) - np.outer(expected, expected) / (moved @ expected)
+def _corrected(curvature: np.ndarray, moved: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """A damped BFGS update by the last step. Average information alone crawls at an edge or in a wrong model."""
+    expected = curvature @ moved
+    ratio = moved @ fall / (moved @ expected)
+    if ratio < 0.2:
+        fall = expected + (fall - expected) * 0.8 / (1 - ratio)
+    return curvature + np.outer(fall, fall) / (moved @ fall) - np.outer(expected, expected) / (moved @ expected)
+
+
+def _visit(route: Route, variances: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log-likelihood (NaN if the route cannot know it), and Py."""
+    determinant = route.factor(list(variances))
+    projected = route.project(route.y)
+    return np.nan if determinant is None else -(determinant + route.y.ravel() @ projected.ravel()) / 2, projected
+
+
+def _climb(
+    route: Route, variances: np.ndarray, change: np.ndarray, likelihood: float
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """Halve a change until the likelihood does not fall: the new variances and their `_visit`, if there are any."""
+    for halvings in range(12):
+        trial = variances + change / 2**halvings
+        reached, projected = _visit(route, trial)
+        if not reached < likelihood - 1e-7:
+            return trial, reached, projected
+    return None
 
 
 def reml(route: Route, start: np.ndarray, free: np.ndarray) -> Estimate:
-    """Estimate the free entries, and leave the route factored at the estimate."""
+    """Estimate the free entries, if there are any, and leave the route factored at the estimate."""
+    if not len(free):
+        route.factor(list(start))
+        return Estimate(start, free, np.empty((0, 0)), boundary=(False,) * len(start))
+    entries, varies = _directions(free, start.shape), np.isin(np.arange(len(start)), free[:, 0])
+    floor = route.floor * np.eye(start.shape[1])
 
-    def visit(variances: np.ndarray) -> tuple[float | None, np.ndarray]:
-        determinant = route.factor(list(variances))
-        projected = route.project(route.y)
-        return None if determinant is None else -(determinant + route.y.ravel() @ projected.ravel()) / 2, projected
+    def edges(variances: np.ndarray) -> np.ndarray:
+        """How many eigenvalues of each estimated matrix are on the floor."""
+        return (np.linalg.eigvalsh(variances) < 2 * route.floor).sum(axis=1) * varies
 
-    variances, directions = start, _directions(free, start.shape)
-    identity, varies = np.eye(start.shape[1]), np.isin(np.arange(len(start)), free[:, 0])[:, None, None]
-    likelihood, projected = visit(variances)
-    last, converged = None, False
-    for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
-        scores, information = _derivatives(route, projected, free, directions)
-        score = scores.mean(axis=0)
-        curvature = information + np.diag(1e-9 * information.diagonal() + 1e-6)
+    variances, (likelihood, projected) = start, _visit(route, start)
+    last, steps, converged = None, 0, False
+    while not converged and steps < _MOST_STEPS:
+        steps += 1
+        forth = _coordinates(entries, variances)
+        back = np.linalg.inv(forth)
+        directions = np.tensordot(back.T, entries, 1)
+        scores, information = _derivatives(route, projected, directions)
+        place, score, curvature = forth @ variances[*free.T], scores.mean(axis=0), _definite(information)
         if last is not None:
-            curvature = _corrected(curvature, last[0], last[1] - score)
-        slack = np.where(varies, _REACH * (variances - route.floor * identity), identity)
-        step, bounded = _bounded_step(score, curvature, slack, directions, route.tolerance)
-        gain = score @ step - step @ curvature @ step / 2
-        if converged := bool(gain < route.tolerance):
-            break
-        for _ in range(12):
-            trial = variances + np.tensordot(step, directions, 1)
-            reached, projected = visit(trial)
-            if reached is None or likelihood is None or reached > likelihood - 1e-7:
-                break
-            step = step / 2
-        else:  # rounding in the likelihood has overtaken what is left to gain
-            visit(variances)
-            converged = bool(gain < 1e-2)
-            break
-        variances, likelihood, last = trial, reached, (step, score) if gain < 2 else None
-    boundary = np.zeros(len(start), bool)
-    if bounded and converged:
-        edge = variances + np.tensordot(step, directions, 1) / _REACH
-        boundary = varies.ravel() & (
-            np.linalg.eigvalsh(edge)[:, 0] < route.floor + 0.1 * np.linalg.eigvalsh(slack)[:, 0] + route.floor
-        )
-        if boundary.any() and np.linalg.eigvalsh(edge)[varies.ravel()].min() > route.floor / 2:
-            variances = edge
+            curvature = _definite(_corrected(curvature, place - forth @ last[0], last[1] @ back - score))
+        own = variances[varies]
+        slack, changes = _whitened(own - floor, own), _whitened(directions[:, varies], own)
+        step = best_step(score, curvature, slack, changes, inside=place / 10)
+        gain, change = score @ step - step @ curvature @ step / 2, np.tensordot(step, directions, 1)
+        converged, last = gain < route.tolerance, (variances[*free.T], score @ forth) if gain < _NEAR else None
+        if gain >= _NEAR and (edges(variances + change) > edges(variances)).any():
+            change *= _REACH
+        # The last step is taken whole: its gain may be lost in rounding, and it is what lands on an edge.
+        if (higher := _climb(route, variances, change, -np.inf if converged else likelihood)) is None:
             route.factor(list(variances))
-    covariance = np.linalg.inv(information + np.diag(1e-12 * information.diagonal() + 1e-12))
-    noise = covariance @ np.atleast_2d(np.cov(scores.T)) @ covariance / len(scores) if len(scores) > 1 else None
-    return Estimate(variances, free, covariance, noise, steps, converged, tuple(boundary))
+            converged = gain < 1e-2  # rounding in the likelihood has overtaken what is left to gain
+            break
+        variances, likelihood, projected = higher
+    covariance, noise, flat = _uncertainty(information, scores, back)
+    boundary = edges(variances) > 0
+    # The floor stands for 0. A variance that is left with less than it is 0 too, and so are its covariances.
+    variances = variances - floor * boundary[:, None, None]
+    alive = (variances.diagonal(axis1=1, axis2=2) > route.floor) | ~boundary[:, None]
+    variances = variances * alive[:, :, None] * alive[:, None]
+    return Estimate(variances, free, covariance, noise, steps, bool(converged), tuple(boundary.tolist()), flat)
+
+
+def _uncertainty(
+    information: np.ndarray, scores: np.ndarray, back: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None, tuple[int, ...]]:
+    """Of the free entries: their sampling covariance, their Monte Carlo covariance, and which have no information."""
+    values, vectors = np.linalg.eigh(information)
+    informed, loadings = values > 1e-14 * values[-1] + 1e-7, back @ vectors
+    inverse = loadings[:, informed] / values[informed] @ vectors[:, informed].T
+    noise = inverse @ np.atleast_2d(np.cov(scores.T)) @ inverse.T / len(scores) if len(scores) > 1 else None
+    flat = (loadings[:, ~informed] ** 2).sum(axis=1) > 1e-6 * (loadings**2).sum(axis=1)
+    return inverse @ back.T, noise, tuple(np.flatnonzero(flat).tolist())

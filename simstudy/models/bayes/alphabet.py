@@ -1,22 +1,14 @@
 """The Bayesian alphabet, pooled over populations. The shared keywords are `BayesianModel`'s."""
 
 from dataclasses import KW_ONLY
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from simstudy.data.dataset import Dataset
 from simstudy.data.spec import Positive, spec
-from simstudy.models.bayes.model import BayesianModel, Group, Prior
-from simstudy.models.bayes.priors import FIXED, INVERSE_WISHART, covariances
-from simstudy.models.bayes.sampler import Mixture
-
-Fraction = Annotated[float, Field(gt=0, lt=1)]
-
-
-def one_class() -> Mixture:
-    return Mixture(np.ones(1), np.ones(1), np.empty(0))
+from simstudy.models.bayes.groups import Group
+from simstudy.models.bayes.model import BayesianModel, Fraction
+from simstudy.models.bayes.priors import FIXED, INVERSE_WISHART, Mixture, Prior, covariances, one_class
 
 
 @spec

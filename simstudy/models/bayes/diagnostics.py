@@ -29,7 +29,7 @@ class Series:
 
     def add(self, row: np.ndarray) -> None:
         self._waiting += 1
-        self._total = self._total + row / self._span if self.average else row
+        self._total = self._total + row / self._span if self.average else row.copy()
         if self._waiting == self._span:
             self.rows.append(self._total)
             self._waiting, self._total = 0, np.zeros(1)

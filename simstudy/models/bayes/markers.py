@@ -31,23 +31,28 @@ class Markers(NamedTuple):
     #: Where each population starts, and how many individuals it really has.
     starts: np.ndarray
     sizes: np.ndarray
-    #: Populations x groups x 16 (x 16): mean dosages, and cross-products of centred dosages.
+    #: Populations x groups x 16 (x 16): mean dosages, and cross-products of dosages net of the fixed effects.
     means: np.ndarray
     grams: np.ndarray
+    #: Groups x fixed effects x 16: centred dosages times each vector of the populations' bases.
+    loadings: np.ndarray
     #: The missing calls of population l and group g are rows gap_starts[l, g] to gap_starts[l, g + 1] of
     #: `gaps`: (individual, marker within the group).
     gap_starts: np.ndarray
     gaps: np.ndarray
 
 
-def lay_out(populations: list[Centred]) -> Markers:
+def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
+    """`bases` holds an orthonormal basis of each population's fixed effects."""
     groups, sizes = -(-populations[0].shape[1] // GROUP), np.array([z.shape[0] for z in populations])
     starts = np.cumsum([0, *(-(-sizes // _LANES) * _LANES)])
     spread = sum(((np.arange(2**16, dtype=np.uint32) >> k) & 1) << 2 * k for k in range(16))
     words = np.zeros((groups, starts[-1]), np.uint32)
     means, grams = np.zeros((len(sizes), groups * GROUP)), np.zeros((len(sizes), groups, GROUP, GROUP), np.float32)
     gaps, counts = [np.empty((0, 2), np.int32)], np.zeros((len(sizes), groups), int)
+    loadings = [np.empty((groups, basis.shape[1], GROUP), np.float32) for basis in bases]
     for number, (z, start) in enumerate(zip(populations, starts, strict=False)):
+        basis = bases[number].T.astype(np.float32)
         means[number, : z.shape[1]] = z.centres[0]
         for first in range(0, groups, 32):
             part, planes = slice(first, min(first + 32, groups)), z.planes[:, :, first // 4 : first // 4 + 8]
@@ -55,7 +60,8 @@ def lay_out(populations: list[Centred]) -> Markers:
             words[part, start : start + len(planes)] = spread[~homozygous & ~sign] | spread[homozygous & sign] << 1
             centres = means[None, number, GROUP * first : GROUP * part.stop]
             values = Centred(planes, z.groups, centres).dense(np.float32).reshape(len(planes), -1, GROUP)
-            grams[number, part] = values.transpose(1, 2, 0) @ values.swapaxes(0, 1)
+            along = loadings[number][part] = basis @ values.swapaxes(0, 1)
+            grams[number, part] = values.transpose(1, 2, 0) @ values.swapaxes(0, 1) - along.swapaxes(1, 2) @ along
             absent = ~homozygous & sign
             group, individual = np.nonzero(absent)
             entry, marker = np.nonzero(absent[group, individual, None] >> np.arange(GROUP, dtype=np.uint16) & 1)
@@ -63,9 +69,8 @@ def lay_out(populations: list[Centred]) -> Markers:
             counts[number, part] = np.bincount(group[entry], minlength=part.stop - first)
     ends = np.cumsum(counts).reshape(counts.shape)
     gap_starts = np.column_stack([ends - counts, ends[:, -1]])
-    return Markers(
-        words, starts, sizes, means.reshape(len(sizes), groups, GROUP), grams, gap_starts, np.concatenate(gaps)
-    )
+    means = means.reshape(len(sizes), groups, GROUP)
+    return Markers(words, starts, sizes, means, grams, np.concatenate(loadings, 1), gap_starts, np.concatenate(gaps))
 
 
 # LLVM's own vectoriser will not keep sixteen sums in registers, so these two loops are written as vector code, which
@@ -141,17 +146,13 @@ def _subtract(
 
 
 @inline_kernel
-def products(
-    markers: Markers, population: int, group: int, residuals: np.ndarray, total: float, out: np.ndarray
-) -> None:
-    """A group's centred dosages times one population's residuals, whose sum is `total`."""
+def products(markers: Markers, population: int, group: int, residuals: np.ndarray, out: np.ndarray) -> None:
+    """A group's centred dosages times one population's residuals, whose sum must be 0."""
     offset = group * markers.words.shape[1]
     _products(markers.words, residuals, out, offset, markers.starts[population], markers.starts[population + 1])
     for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
         k = markers.gaps[gap, 1]
         out[k] += markers.means[population, group, k] * residuals[markers.gaps[gap, 0]]
-    for k in range(GROUP):
-        out[k] -= markers.means[population, group, k] * total
 
 
 @inline_kernel

@@ -10,9 +10,9 @@ from simstudy.data.dataset import Dataset
 from simstudy.data.errors import InputError
 from simstudy.data.genotypes import Genotypes
 from simstudy.data.spec import Count, Positive, spec
-from simstudy.models.bayes.alphabet import Fraction, one_class
-from simstudy.models.bayes.model import BayesianModel, Group, Prior
-from simstudy.models.bayes.priors import HUANG_WAND, INVERSE_WISHART, MULDER_PERICCHI, covariances
+from simstudy.models.bayes.groups import Group
+from simstudy.models.bayes.model import BayesianModel, Fraction
+from simstudy.models.bayes.priors import HUANG_WAND, INVERSE_WISHART, MULDER_PERICCHI, Prior, covariances, one_class
 from simstudy.popgen.linkage import linkage_across
 from simstudy.popgen.populations import by_population, genotypes_of
 
@@ -80,7 +80,7 @@ class MbBayesAB(BayesianModel):
         if df <= p - 1:
             raise InputError(f"MbBayesAB: df = {df:g} must exceed {p - 1}, one less than the number of populations")
         variances = np.array([group.variance for group in groups])
-        heterozygosity = np.array([(g.z.centres * (1 - g.z.centres / 2)).sum() for g in groups])
+        heterozygosity = np.array([group.heterozygosity for group in groups])
         effects = np.broadcast_to(np.diag(self.prior_h2 * variances / heterozygosity), (block.max() + 1, p, p))
         residuals = ((1 - self.prior_h2) * variances)[:, None, None]
 

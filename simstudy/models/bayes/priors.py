@@ -1,4 +1,4 @@
-"""Priors on covariance matrices, and their full conditionals.
+"""What a prior consists of, and the full conditionals of its covariance matrices.
 
 `order` is a tuple whose length is that of the matrices: numba compiles for each length, and unrolls the loops.
 """
@@ -13,7 +13,7 @@ FIXED, INVERSE_WISHART, HUANG_WAND, MULDER_PERICCHI = range(4)
 
 
 class Covariances(NamedTuple):
-    """Covariance matrices G_i ~ IW(df, scale_i), held as their inverses. A hierarchical prior samples the scales too."""
+    """Covariance matrices G_i ~ IW(df, scale_i), held as inverses. A hierarchical prior samples the scales too."""
 
     kind: int
     df: float
@@ -23,12 +23,33 @@ class Covariances(NamedTuple):
     hyper: np.ndarray
 
 
+class Mixture(NamedTuple):
+    """Each class's γ in rising order, its share of the markers, and its Dirichlet prior count (empty if fixed)."""
+
+    sizes: np.ndarray
+    shares: np.ndarray
+    counts: np.ndarray
+
+
+class Prior(NamedTuple):
+    """Each marker's block, the blocks' covariances, each population's residual variance, and the classes."""
+
+    block: np.ndarray
+    effects: Covariances
+    residuals: Covariances
+    mixture: Mixture
+
+
+def one_class() -> Mixture:
+    return Mixture(np.ones(1), np.ones(1), np.empty(0))
+
+
 def covariances(kind: int, df: float, guess: np.ndarray, scale: np.ndarray, spread: float = 1e5) -> Covariances:
     """Start at `guess`; `scale` is the paper's B. Both are matrices x p x p, and `spread` is Huang and Wand's A."""
     order = guess.shape[1]
     hyper = np.linalg.inv(scale / order)
     if kind == HUANG_WAND:
-        df, scale, hyper = 2 + order - 1, guess, np.broadcast_to(np.eye(order) / spread**2, guess.shape)
+        df, scale, hyper = 2 + order - 1, guess * np.eye(order), np.broadcast_to(np.eye(order) / spread**2, guess.shape)
     return Covariances(
         kind, float(df), np.linalg.inv(guess), np.array(scale, float, order="C"), np.array(hyper, order="C")
     )
@@ -46,7 +67,7 @@ def cholesky(matrix: np.ndarray, order: tuple) -> None:
 
 
 @inline_kernel
-def outer_of_solution(factor: np.ndarray, right: np.ndarray, out: np.ndarray, i: int, order: tuple) -> None:
+def _outer_of_solution(factor: np.ndarray, right: np.ndarray, out: np.ndarray, i: int, order: tuple) -> None:
     """out[i] = F F', where L'F = `right` and L is from `cholesky`."""
     p = len(order)
     for a in range(p - 1, -1, -1):
@@ -60,6 +81,16 @@ def outer_of_solution(factor: np.ndarray, right: np.ndarray, out: np.ndarray, i:
             for c in range(p):
                 total += right[a, c] * right[b, c]
             out[i, a, b] = total
+
+
+@inline_kernel
+def invert(matrix: np.ndarray, root: np.ndarray, out: np.ndarray, order: tuple) -> None:
+    """out[0] = root root' = the inverse of `matrix`, which is overwritten."""
+    for a in range(len(order)):
+        for b in range(len(order)):
+            root[a, b] = a == b
+    cholesky(matrix, order)
+    _outer_of_solution(matrix, root, out, 0, order)
 
 
 @kernel
@@ -76,7 +107,7 @@ def _wisharts(
                 bartlett[a, b] = rng.standard_normal() if b < a else 0.0
             bartlett[a, a] = np.sqrt(2 * rng.standard_gamma((df[i] - a) / 2))
         cholesky(factor, order)
-        outer_of_solution(factor, bartlett, out, i, order)
+        _outer_of_solution(factor, bartlett, out, i, order)
 
 
 @kernel

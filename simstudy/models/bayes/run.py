@@ -6,8 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from simstudy.data.crossproduct import Centred
+from simstudy.models.bayes.chain import Chain, refresh
 from simstudy.models.bayes.diagnostics import Series, effective_size, relative_error, split_r_hat
-from simstudy.models.bayes.sampler import BINS, Chain, Sums, advance, refresh
+from simstudy.models.bayes.priors import FIXED
+from simstudy.models.bayes.sampler import BINS, Sums, advance
 
 _BATCH = 25
 #: No chain of free length stops before it has this many batches: fewer would flatter its error.
@@ -20,7 +22,6 @@ class Posterior:
     """Means over the kept samples, and diagnostics per population."""
 
     effects: np.ndarray
-    fixed_fit: np.ndarray
     #: The means of `sampler.keep`'s trace.
     means: np.ndarray
     #: Pairs x blocks x (mean, lower, upper).
@@ -31,14 +32,15 @@ class Posterior:
     error: np.ndarray
 
 
-def _diagnose(traces: Series, batches: Series, watched: list[Centred], varies: np.ndarray) -> np.ndarray:
+def _diagnose(traces: Series, batches: Series, watched: list[Centred], known_residual: bool) -> np.ndarray:
     """Effective size, R-hat and relative error, by population. Too short a chain has NaN."""
     out, p = np.full((3, len(watched)), np.nan), len(watched)
     rows, ends = np.array(traces.rows), np.cumsum([z.shape[0] for z in watched])
     with np.errstate(invalid="ignore", divide="ignore"):
         for a in range(p):
             if len(rows) >= 8:
-                columns = [rows[:, k] for k, free in zip((a, p + a), varies, strict=True) if free]
+                pairs = [2 * p + k for k, pair in enumerate(combinations(range(p), 2)) if a in pair]
+                columns = rows.T[[p + a, *pairs] + ([] if known_residual else [a])]
                 out[:2, a] = min(map(effective_size, columns)), max(map(split_r_hat, columns))
             if len(batches.rows) >= 4:
                 out[2, a] = relative_error(np.split(np.array(batches.rows), ends, axis=1)[a])
@@ -66,11 +68,9 @@ def run(
     """Run `iterations`, or stop sooner once the predictions of the `watched` individuals are within `tolerance`."""
     order = (0,) * len(watched)
     shape = len(list(combinations(order, 2))), len(chain.effect_prior.precision)
-    sums = Sums(
-        np.zeros_like(chain.effects), np.zeros_like(chain.y), np.zeros(shape), np.zeros((*shape, BINS), np.int32)
-    )
+    sums = Sums(np.zeros_like(chain.effects), np.zeros(shape), np.zeros((*shape, BINS), np.int32))
     traces, batches, totals = Series(4096, average=False), Series(40, average=True), np.zeros(2 * len(order) + shape[0])
-    varies = np.array([chain.residual_prior.kind != 0, True])
+    known_residual = chain.residual_prior.kind == FIXED
     # Python sees Ctrl-C only between calls, so each is kept to about a quarter of a second.
     stride = int(np.clip(4e9 / (len(chain.effects) * (len(chain.y) + 2000 * len(order))), 1, 1000))
     batch = thin * max(1, _BATCH // thin)
@@ -92,10 +92,10 @@ def run(
             batches.add(now - previous)
             previous, count = now, (done - burn_in) // batch
             if tolerance and count >= _LEAST_BATCHES and count % 8 == 0:
-                _, r_hat, error = _diagnose(traces, batches, watched, varies)
+                _, r_hat, error = _diagnose(traces, batches, watched, known_residual)
                 if (error <= tolerance).all() and (r_hat <= (1 + MOST_R_HAT) / 2).all():
                     break
     bounds = [_interval(sums.histogram, share) for share in (0.025, 0.975)]
     correlations = np.stack([sums.correlations / kept, *bounds], axis=-1)
-    size, r_hat, error = _diagnose(traces, batches, watched, varies)
-    return Posterior(sums.effects / kept, sums.fixed_fit / kept, totals / kept, correlations, done, size, r_hat, error)
+    size, r_hat, error = _diagnose(traces, batches, watched, known_residual)
+    return Posterior(sums.effects / kept, totals / kept, correlations, done, size, r_hat, error)

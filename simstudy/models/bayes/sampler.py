@@ -9,70 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.data.kernel import inline_kernel, kernel, vector_kernel
-from simstudy.models.bayes.markers import GROUP, Markers, products, subtract
-from simstudy.models.bayes.priors import INVERSE_WISHART, Covariances, cholesky, draw, outer_of_solution
+from simstudy.models.bayes.chain import Chain, deduct, project, sums_of_squares
+from simstudy.models.bayes.markers import GROUP, products, subtract
+from simstudy.models.bayes.priors import FIXED, Mixture, cholesky, draw, invert
 
 #: Classes of the histogram from which a block's correlation gets its interval.
 BINS = 100
-
-
-class Mixture(NamedTuple):
-    """Each class's γ in rising order, its share of the markers, and its Dirichlet prior count (empty if fixed)."""
-
-    sizes: np.ndarray
-    shares: np.ndarray
-    counts: np.ndarray
-
-
-class Chain(NamedTuple):
-    """The data, laid out like `markers`, and the current state."""
-
-    markers: Markers
-    y: np.ndarray
-    #: An orthonormal basis of the fixed effects, one per row, and the population that each belongs to.
-    basis: np.ndarray
-    owner: np.ndarray
-    block: np.ndarray
-    effect_prior: Covariances
-    residual_prior: Covariances
-    mixture: Mixture
-    effects: np.ndarray
-    fixed_fit: np.ndarray
-    residuals: np.ndarray
 
 
 class Sums(NamedTuple):
     """Running totals over the kept samples."""
 
     effects: np.ndarray
-    fixed_fit: np.ndarray
     #: Pairs of populations x blocks (x BINS): the correlation's sum and histogram.
     correlations: np.ndarray
     histogram: np.ndarray
-
-
-@vector_kernel
-def _moments(chain: Chain, population: int) -> tuple[float, float, float, float]:
-    """Σe, e'e, g'g and g'e, where g holds the population's genetic values."""
-    total = ee = gg = ge = 0.0
-    start = chain.markers.starts[population]
-    for i in range(np.uint64(start), np.uint64(start + chain.markers.sizes[population])):
-        e = np.float64(chain.residuals[i])
-        g = chain.y[i] - chain.fixed_fit[i] - e
-        total, ee, gg, ge = total + e, ee + e * e, gg + g * g, ge + g * e
-    return total, ee, gg, ge
-
-
-@vector_kernel
-def _draw_fixed(rng: np.random.Generator, chain: Chain) -> None:
-    for row in range(len(chain.basis)):
-        change = 0.0
-        for i in range(len(chain.y)):
-            change += chain.basis[row, i] * chain.residuals[i]
-        change += rng.standard_normal() / np.sqrt(chain.residual_prior.precision[chain.owner[row], 0, 0])
-        for i in range(len(chain.y)):
-            chain.fixed_fit[i] += change * chain.basis[row, i]
-            chain.residuals[i] -= change * chain.basis[row, i]
 
 
 @inline_kernel
@@ -106,15 +57,19 @@ def _sweep(
     pulls, changes = np.empty((p, GROUP), np.float32), np.empty((p, GROUP), np.float32)
     system, new, odds = np.empty((p, p)), np.empty(p), np.empty(len(mixture.sizes))
     noise, chances = np.empty((GROUP, p)), np.empty(GROUP)
-    totals, weights = np.empty(p), np.empty(p)
-    for a in range(p):
-        totals[a], weights[a] = _moments(chain, a)[0], chain.residual_prior.precision[a, 0, 0]
+    weights = chain.residual_prior.precision[:, 0, 0].copy()
+    # The residuals' parts along the fixed effects are followed here, and removed only after the sweep.
+    loadings, owner, along = markers.loadings, chain.owner, np.zeros(len(chain.owner), np.float32)
     mixed = p == 1 and len(odds) > 1
     for group in range(len(markers.words)):
         for a in range(p):
-            products(markers, a, group, residuals, totals[a], pulls[a])
+            products(markers, a, group, residuals, pulls[a])
             for k in range(GROUP):
                 changes[a, k], noise[k, a] = 0, rng.standard_normal()
+        for row in range(len(along)):
+            a, amount = owner[row], along[row]
+            for k in range(GROUP):
+                pulls[a, k] -= loadings[group, row, k] * amount
         for k in range(GROUP * mixed):
             chances[k] = rng.random()
         for k in range(min(GROUP, len(effects) - GROUP * group)):
@@ -155,40 +110,85 @@ def _sweep(
                     pulls[a, later] -= grams[a, group, k, later] * change
         for a in range(p):
             subtract(markers, a, group, changes[a], residuals)
+        for row in range(len(along)):
+            a, amount = owner[row], along[row]
+            for k in range(GROUP):
+                amount -= loadings[group, row, k] * changes[a, k]
+            along[row] = amount
+    project(chain.basis, residuals)
 
 
 @vector_kernel
-def _rescale(rng: np.random.Generator, chain: Chain) -> None:
-    """Stretch all effects and their one variance together, by Metropolis-Hastings.
+def _regress(rng: np.random.Generator, chain: Chain, a: int, fits: np.ndarray, order: tuple) -> np.ndarray:
+    """A draw from the likelihood of the regression of population a's residuals on the rows of `fits`."""
+    p, weight, first = len(order), chain.residual_prior.precision[a, 0, 0], chain.markers.starts[a]
+    system, root, inverse = np.empty((p, p)), np.empty((p, p)), np.empty((1, p, p))
+    pulls, slopes = np.empty(p), np.zeros(p)
+    for b in range(p):
+        for c in range(p):
+            product = pull = 0.0
+            for i in range(np.uint64(first), np.uint64(first + chain.markers.sizes[a])):
+                fit = np.float64(fits[b, i])
+                product, pull = product + fit * fits[c, i], pull + fit * chain.residuals[i]
+            system[b, c], pulls[b] = product * weight, pull * weight
+    invert(system, root, inverse, order)
+    for c in range(p):
+        noise = rng.standard_normal()
+        for b in range(p):
+            slopes[b] += inverse[0, b, c] * pulls[c] + root[b, c] * noise
+    return slopes
 
-    Given its effects that variance can move only by √(2 / markers) a sweep, which is what makes plain samplers slow.
+
+@kernel
+def _rescale(rng: np.random.Generator, chain: Chain, a: int, order: tuple) -> None:
+    """Add multiples of each population's effects to population a's, and transform their one covariance to match.
+
+    Given its effects that covariance can move only by √(2 / markers) a sweep, which is what makes plain samplers slow.
+    This is a Metropolis-Hastings move on a group (Liu and Sabatti 2000). The multiples are proposed from the likelihood,
+    so only the inverse Wishart density, the Jacobians and the Haar measure are left in the odds.
     """
-    prior, (_, _, gg, ge) = chain.effect_prior, _moments(chain, 0)
-    if gg < 1e-8 / chain.residual_prior.precision[0, 0, 0]:
+    p, prior, effects = len(order), chain.effect_prior, chain.effects
+    if sums_of_squares(chain, a)[1] * chain.residual_prior.precision[a, 0, 0] < 1e-8:
         return
-    factor = 1 + ge / gg + rng.standard_normal() / np.sqrt(gg * chain.residual_prior.precision[0, 0, 0])
-    odds = (
-        -(prior.df + 1) * np.log(abs(factor)) - prior.scale[0, 0, 0] * prior.precision[0, 0, 0] * (factor**-2 - 1) / 2
-    )
+    fits = np.zeros((p, len(chain.y)), np.float32)
+    for b in range(p):
+        if b != a:
+            deduct(chain.markers, a, effects[:, b], fits[b])
+            project(chain.basis, fits[b])
+        for i in range(len(chain.y)):
+            fits[b, i] = chain.y[i] - chain.residuals[i] if b == a else -fits[b, i]
+    slopes = _regress(rng, chain, a, fits, order)
+    factor, old, change = 1 + slopes[a], prior.precision[0], np.empty((p, p))
+    odds = -(prior.df + p) * np.log(abs(factor))
+    for b in range(p):
+        for c in range(p):
+            u, v = slopes[b] / factor, slopes[c] / factor
+            change[b, c] = u * v * old[a, a] - u * old[a, c] - v * old[b, a]
+            odds -= prior.scale[0, b, c] * change[b, c] / 2
     if np.log(rng.random()) < odds:
-        prior.precision[0, 0, 0] /= factor**2
-        for j in range(len(chain.effects)):
-            chain.effects[j, 0] *= factor
-        for i in range(chain.markers.sizes[0]):
-            chain.residuals[i] -= (factor - 1) * (chain.y[i] - chain.fixed_fit[i] - chain.residuals[i])
+        for j in range(len(effects)):
+            added = 0.0
+            for b in range(p):
+                added += slopes[b] * effects[j, b]
+            effects[j, a] += added
+        for b in range(p):
+            for c in range(p):
+                old[b, c] += change[b, c]
+            for i in range(chain.markers.starts[a], chain.markers.starts[a] + chain.markers.sizes[a]):
+                chain.residuals[i] -= slopes[b] * fits[b, i]
 
 
 @kernel
 def step(rng: np.random.Generator, chain: Chain, order: tuple) -> None:
-    """One iteration: fixed effects, markers, their covariances and class shares, and residual variances."""
+    """One iteration: markers, their covariances and class shares, and residual variances."""
     p, prior, mixture = len(order), chain.effect_prior, chain.mixture
     squares, counts = np.zeros(prior.precision.shape), np.zeros(len(prior.precision))
     members = np.zeros(len(mixture.sizes))
-    _draw_fixed(rng, chain)
     _sweep(rng, chain, squares, counts, members, order)
     draw(rng, prior, squares, counts, order)
-    if p == 1 and len(counts) == 1 and prior.kind == INVERSE_WISHART:
-        _rescale(rng, chain)
+    if len(counts) == 1 and prior.kind != FIXED:
+        for a in range(p):
+            _rescale(rng, chain, a, order)
     total = 0.0
     for k in range(len(mixture.counts)):
         mixture.shares[k] = rng.standard_gamma(mixture.counts[k] + members[k])
@@ -197,7 +197,9 @@ def step(rng: np.random.Generator, chain: Chain, order: tuple) -> None:
         mixture.shares[k] /= total
     errors, sizes = np.empty((p, 1, 1)), np.empty(p)
     for a in range(p):
-        errors[a, 0, 0], sizes[a] = _moments(chain, a)[1], chain.markers.sizes[a]
+        errors[a, 0, 0], sizes[a] = sums_of_squares(chain, a)[0], chain.markers.sizes[a]
+    for a in chain.owner:
+        sizes[a] -= 1  # each fixed effect takes a degree of freedom
     draw(rng, chain.residual_prior, errors, sizes, (0,))
 
 
@@ -209,13 +211,11 @@ def keep(chain: Chain, sums: Sums, trace: np.ndarray, order: tuple) -> None:
     totals, effects = sums.effects.reshape(-1), chain.effects.reshape(-1)
     for j in range(len(effects)):
         totals[j] += effects[j]
-    for i in range(len(chain.y)):
-        sums.fixed_fit[i] += chain.fixed_fit[i]
     pair = 0
     for a in range(p):
         trace[a], trace[p + a] = (
             1 / chain.residual_prior.precision[a, 0, 0],
-            _moments(chain, a)[2] / chain.markers.sizes[a],
+            sums_of_squares(chain, a)[1] / chain.markers.sizes[a],
         )
         for b in range(a + 1, p):
             aa = ab = bb = 0.0
@@ -224,13 +224,12 @@ def keep(chain: Chain, sums: Sums, trace: np.ndarray, order: tuple) -> None:
                 aa, ab, bb = aa + first * first, ab + first * second, bb + second * second
             trace[2 * p + pair] = ab / np.sqrt(aa * bb)
             pair += 1
-    factor, unit, covariance = np.empty((p, p)), np.empty((p, p)), np.empty((1, p, p))
+    factor, root, covariance = np.empty((p, p)), np.empty((p, p)), np.empty((1, p, p))
     for block in range(len(precision) * (p > 1)):
         for a in range(p):
             for b in range(p):
-                factor[a, b], unit[a, b] = precision[block, a, b], a == b
-        cholesky(factor, order)
-        outer_of_solution(factor, unit, covariance, 0, order)
+                factor[a, b] = precision[block, a, b]
+        invert(factor, root, covariance, order)
         pair = 0
         for a in range(p):
             for b in range(a + 1, p):
@@ -251,16 +250,3 @@ def advance(
         if kept[iteration]:
             keep(chain, sums, traces[row], order)
             row += 1
-
-
-@kernel
-def refresh(chain: Chain) -> None:
-    """Work the residuals out anew, before single precision lets them drift."""
-    changes = np.empty(GROUP, np.float32)
-    for i in range(len(chain.y)):
-        chain.residuals[i] = chain.y[i] - chain.fixed_fit[i]
-    for group in range(len(chain.markers.words)):
-        for a in range(chain.effects.shape[1]):
-            for k in range(GROUP):
-                changes[k] = chain.effects[GROUP * group + k, a] if GROUP * group + k < len(chain.effects) else 0
-            subtract(chain.markers, a, group, changes, chain.residuals)

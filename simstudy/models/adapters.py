@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 
 from simstudy.data.dataset import Dataset
-from simstudy.data.errors import InputError
+from simstudy.data.errors import InputError, some
 from simstudy.data.file import File
 from simstudy.data.prediction import Flag, Prediction
 from simstudy.data.spec import Names, Positive, spec
@@ -22,6 +22,11 @@ from simstudy.io.export import write_dataset
 from simstudy.io.tables import read_table
 from simstudy.models.design import fixed_design
 from simstudy.popgen.populations import genotypes_of
+
+#: What `Program` and the program itself put in the folder.
+_RESERVED = {f"genotypes.{suffix}" for suffix in ("bed", "bim", "fam")} | {
+    f"{table}.csv" for table in ("phenotypes", "pedigree", "targets", "predictions")
+}
 
 
 @spec
@@ -67,6 +72,13 @@ class Regressor:
         return Prediction(values, flags=tuple(flags))
 
 
+def _declare(argument: str | File | Path) -> str | File | Path:
+    """A bare ``phenotypes.csv`` means the folder's own: one that lies beside the study may hold the test records."""
+    if isinstance(argument, File) or os.path.normpath(argument) in _RESERVED:
+        return argument
+    return File(argument) if os.path.isfile(argument) else argument  # noqa: PTH113 (Path.is_file fails on long text)
+
+
 @spec
 class Program:
     """An external program, run without a shell in a private folder that is deleted afterwards.
@@ -78,8 +90,8 @@ class Program:
     ----------
     command
         The program and its arguments, as a list. ``{seed}`` in an argument becomes a seed from the cell's stream, and
-        the argument ``{traits}`` becomes one argument per trait. A `File`, or the path of an existing file after the
-        program's name, is copied into the folder, and its content is part of the cell's key.
+        the argument ``{traits}`` becomes one argument per trait. A `File`, or the path of an existing file (but
+        for the program's own, and the names above), is copied into the folder, and its content is part of the cell's key.
     files
         Other `File` objects to put in the folder.
     timeout
@@ -88,16 +100,24 @@ class Program:
 
     command: tuple[str | File | Path, ...]
     _: KW_ONLY
-    files: tuple[File, ...] = field(default=())
+    files: tuple[File, ...] = ()
     timeout: Positive = 3600.0
 
     def __post_init__(self) -> None:
         if not self.command:
             raise InputError("command needs at least the program's name")
         program, *arguments = self.command
-        declared = [File(item) if not isinstance(item, File) and os.path.isfile(item) else item for item in arguments]  # noqa: PTH113
+        declared = [_declare(item) for item in arguments]
         local = not isinstance(program, File) and os.sep in str(program)
         object.__setattr__(self, "command", (Path(program).absolute() if local else program, *declared))
+        contents = {(file.name, file.key) for file in self._files}
+        names = [*_RESERVED, *(name for name, _ in contents)]
+        if clashes := sorted({name for name in names if names.count(name) > 1}):
+            raise InputError(f"the program's folder would hold two files named {some(clashes)}; rename yours")
+
+    @property
+    def _files(self) -> list[File]:
+        return [item for item in (*self.command, *self.files) if isinstance(item, File)]
 
     def _arguments(self, data: Dataset, folder: Path, seed: int) -> list[str]:
         arguments = []
@@ -112,7 +132,7 @@ class Program:
         with tempfile.TemporaryDirectory(prefix="simstudy-") as name:
             folder = Path(name)
             write_dataset(data, folder, targets=pd.DataFrame(index=data.targets))
-            for file in (item for item in (*self.command, *self.files) if isinstance(item, File)):
+            for file in self._files:
                 (folder / file.name).write_bytes(file.content)
                 (folder / file.name).chmod(0o700)
             errors = self._run(

@@ -38,8 +38,8 @@ def _words(name: Hashable) -> str:
     return str(name).replace("_", " ")
 
 
-def _style(series: int) -> dict[str, Any]:
-    return {"color": COLOURS[series % len(COLOURS)], "marker": _MARKERS[series % len(_MARKERS)]}
+def _style(series: int, **more: Any) -> dict[str, Any]:
+    return {"color": COLOURS[series % len(COLOURS)], "marker": _MARKERS[series % len(_MARKERS)], **more}
 
 
 def _panels(
@@ -62,17 +62,23 @@ def _panels(
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=_FONT - 1, labelleft=not (share and number % columns))
         for axis in (axes.xaxis, axes.yaxis):
-            axis.label.set_size(_FONT)
-            axis.get_offset_text().set_size(_FONT - 1)
+            axis.label.set_fontsize(_FONT)
+            axis.get_offset_text().set_fontsize(_FONT - 1)
         title = [_text(f"{name} = {part[name].item()}", 110 // max(columns, 2)) for name in varied]
         axes.set_title((", " if len("".join(title)) < 100 // max(columns, 2 - wide) else "\n").join(title), size=_FONT)
         yield axes, part
 
 
+def _columns(axes: Axes) -> int:
+    grid = axes.get_gridspec()
+    assert grid is not None
+    return grid.ncols
+
+
 def _finish(figure: Figure, x: str | None, y: str | None, legend: dict[Any, Any], title: Hashable = None) -> Figure:
     """Name the outer axes, and put the legend's entries, by label, above the panels."""
     for number, axes in enumerate(figure.axes):
-        columns = axes.get_gridspec().ncols  # type: ignore[union-attr]
+        columns = _columns(axes)
         if x and number + columns >= len(figure.axes):
             axes.set_xlabel(_text(x))
         if y and number % columns == 0:
@@ -81,8 +87,8 @@ def _finish(figure: Figure, x: str | None, y: str | None, legend: dict[Any, Any]
         labels, room = [_text(label, 40) for label in legend], figure.get_figwidth()
         columns = max(1, min(len(labels), int(room / (0.6 + 0.065 * min(40, max(map(len, labels)))))))
         figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(labels) / columns))
-        options = {"ncols": columns, "frameon": False, "fontsize": _FONT, "title_fontsize": _FONT}
-        figure.legend(legend.values(), labels, loc="outside upper center", title=title and _text(title), **options)
+        options: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": _FONT, "title_fontsize": _FONT}
+        figure.legend(legend.values(), labels, loc="outside upper center", title=_text(_words(title or "")), **options)
     return figure
 
 
@@ -122,7 +128,7 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
         series = _series(part, hue)
         for k, (name, values) in enumerate(series):
             mean, lower, upper = values.sel(statistic=["mean", "lower", "upper"]).transpose("statistic", x).values
-            style = _style(k) | {"markersize": 3.5, "linewidth": 1, "linestyle": "-" if numeric else "none"}
+            style = _style(k, markersize=3.5, linewidth=1, linestyle="-" if numeric else "none")
             if curve:
                 axes.fill_between(places, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
                 (legend[name],) = axes.plot(places, mean, markevery=max(1, len(levels) // 10), **style)
@@ -131,7 +137,7 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
                 axes.vlines(places + shift, lower, upper, color=style["color"], linewidth=1)
                 (legend[name],) = axes.plot(places + shift, mean, **style)
         if not numeric or (not curve and step > np.ptp(places) / 12):
-            crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(axes.get_gridspec().ncols, 2)  # type: ignore[union-attr]
+            crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(_columns(axes), 2)
             slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
             axes.set_xticks(places, [_text(level, 24) for level in levels], **slant)
         elif summary[x].dtype.kind in "iu":
@@ -225,7 +231,7 @@ def pca(array: xr.DataArray, *, populations: Sequence[str] = ()) -> Figure:
         table = as_frame(part, "pca_column").dropna()
         for code, group in table.groupby(table["population"].astype(int)):
             name = populations[code] if len(populations) else f"population {code + 1}"
-            points = {"s": 9, "alpha": 0.7, "linewidths": 0, "rasterized": len(table) > 2000}
+            points: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0, "rasterized": len(table) > 2000}
             legend[name] = axes.scatter(group["PC1"], group["PC2"], **points, **_style(code))
         axes.set_xlabel(f"PC1 ({table['PC1_explained'].mean():.1%})")
         axes.set_ylabel(f"PC2 ({table['PC2_explained'].mean():.1%})")
@@ -262,14 +268,14 @@ def fst(array: xr.DataArray) -> Figure:
 
 
 def local_correlations(array: xr.DataArray) -> Figure:
-    """Each block's genetic correlation and 95% credible interval, from ``load_arrays(folder, "block_correlations")``."""
+    """Blocks' genetic correlations with 95% credible intervals, from ``load_arrays(folder, "block_correlations")``."""
     _require(array, "block_column", "block_correlations")
     figure = Figure(layout="constrained", dpi=300)
     for axes, part in _panels(figure, array, ["genome_block", "block_column"], wide=True):
         table = as_frame(part, "block_column").dropna()
         offset = _along_genome(axes, table["chromosome"], table["end"])
         start, width = offset + table["start"], table["end"] - table["start"]
-        band = {"align": "edge", "color": COLOURS[5], "alpha": 0.35, "linewidth": 0}
+        band: dict[str, Any] = {"align": "edge", "color": COLOURS[5], "alpha": 0.35, "linewidth": 0}
         axes.bar(start, table["upper"] - table["lower"], width, table["lower"], **band)
         axes.plot(start + width / 2, table["correlation"], linestyle="none", markersize=2.5, **_style(0))
         axes.set_ylim(-1.05, 1.05)

@@ -107,9 +107,8 @@ def _methods(cube: xr.Dataset, design: Design) -> Iterator[Block]:
         )
     version = json.loads(cube.attrs["versions"])["simstudy"]
     unit = "replicate" if design.simulated else "repeat"
-    sentences.append(
-        f"The study had {design.replicates:,} {unit}{'s' * (design.replicates > 1)} (simstudy {version}, seed {design.seed})."
-    )
+    count = f"{design.replicates:,} {unit}{'s' * (design.replicates > 1)}"
+    sentences.append(f"The study had {count} (simstudy {version}, seed {design.seed}).")
     if design.models:
         sentences.append(
             f"Every model ({', '.join(design.models)}) was given the same data. Accuracy is the correlation, within "
@@ -121,13 +120,14 @@ def _methods(cube: xr.Dataset, design: Design) -> Iterator[Block]:
 
 
 def _realised(cube: xr.Dataset) -> Iterator[Block]:
-    for name in _present(
-        cube, [*(name for name in cube.data_vars if str(name).startswith("realised_")), "adjacent_r2"]
-    ):
-        table = tables.means(cube, name).set_axis(["realised"], axis=1)
-        if (requested := name.replace("realised_", "requested_")) != name and requested in cube:
-            table.insert(0, "requested", as_frame(cube[requested].max("replicate")).to_numpy()[:, 0])
-        yield _table(table, name.removeprefix("realised_").replace("_", " "))
+    sample = [str(name) for name, v in cube.data_vars.items() if not {"model", "generation"} & set(v.dims)]
+    for name in sorted(_present(cube, sample), key=lambda name: not name.startswith("realised_")):
+        if not name.startswith("requested_"):
+            table = tables.means(cube, name).set_axis(["realised"], axis=1)
+            plain = name.removeprefix("realised_")
+            if f"requested_{plain}" in cube:
+                table.insert(0, "requested", as_frame(cube[f"requested_{plain}"].max("replicate")).to_numpy()[:, 0])
+            yield _table(table, plain, folded=plain == name)
 
 
 def _results(cube: xr.Dataset) -> Iterator[Block]:
@@ -141,7 +141,7 @@ def _results(cube: xr.Dataset) -> Iterator[Block]:
 
 
 def _trends(cube: xr.Dataset) -> Iterator[Block]:
-    for name in _present(cube, _TRENDS[:1] if "model" in cube.dims else _TRENDS):
+    for name in _present(cube, _TRENDS):
         if cube.sizes["generation"] > 1:
             yield _intervals(cube, name, f"{name.replace('_', ' ').capitalize()} by generation.")
         yield _table(tables.means(cube, name), name, folded=True)

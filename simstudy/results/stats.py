@@ -46,7 +46,7 @@ def _failed(cube: xr.Dataset, values: xr.DataArray, **pair: tuple[Any, Any]) -> 
     failed = cube["status"] == "failed"
     for dimension, levels in pair.items():
         failed = failed & cube[dimension].isin(list(levels))
-    return values.isnull() & failed.any([name for name in failed.dims if name not in values.dims])
+    return values.isnull().where(failed.any([name for name in failed.dims if name not in values.dims]), False)
 
 
 def _differences(cube: xr.Dataset, metric: str, **pair: tuple[Any, Any]) -> xr.DataArray:

@@ -137,8 +137,8 @@ class MixedModel:
         stated |= self.random if isinstance(self.random, dict) else dict.fromkeys(self.random)
         stated["residual_covariance"] = self.residual_covariance
         known = [resolve(name, value, channels, data.traits, data.populations) for name, value in stated.items()]
-        effects = [names for _, names in designs.values()]
-        return [Part(channels, covered, problem, effects, self._fit(problem, relationship, known, rng))]
+        effect_names = [names for _, names in designs.values()]
+        return [Part(channels, covered, problem, effect_names, self._fit(problem, relationship, known, rng))]
 
     def _weights(self, people: pd.DataFrame) -> np.ndarray:
         if self.weights is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 from simstudy.data.cache import stages
 from simstudy.data.crossproduct import Centred, mirror_lower
 from simstudy.data.dataset import Dataset
-from simstudy.data.errors import InputError
+from simstudy.data.errors import InputError, require_known
 from simstudy.data.ids import locate
 from simstudy.data.keys import digest
 from simstudy.data.pedigree import Pedigree
@@ -223,6 +223,7 @@ def genomic_relationship(
     data: Dataset, ids: Any = None, *, frequencies: Frequencies = "pooled", marker_weights: Any = None
 ) -> pd.DataFrame:
     """VanRaden's G among `ids` (all genotyped by default). The keywords are `GBLUP`'s."""
+    require_known("frequencies", [frequencies], get_args(Frequencies))
     return _labelled(Genomic(data, np.ones(len(data.ids), bool), frequencies, marker_weights), data, ids)
 
 
@@ -233,4 +234,6 @@ def pedigree_relationship(data: Dataset, ids: Any = None) -> pd.DataFrame:
 
 def single_step_relationship(data: Dataset, ids: Any = None, *, blend: float = 0.05, tune: bool = True) -> pd.DataFrame:
     """H among `ids` (everyone by default). The keywords are `SSGBLUP`'s."""
+    if not 0 <= blend <= 1:
+        raise InputError(f"blend = {blend}: must be from 0 to 1")
     return _labelled(SingleStep(data, Genomic(data, np.ones(len(data.ids), bool)), blend, tune), data, ids)

@@ -51,6 +51,14 @@ def test_relationships(f):
         assert_allclose(single_step_relationship(data, blend=blend, tune=tune), expected, atol=1e-6)
 
 
+def test_relationships_refuse_bad_keywords(f):
+    data = dataset(f.y, f.dosages, f.parents)
+    with pytest.raises(ss.InputError, match="did you mean 'population'"):
+        genomic_relationship(data, frequencies="populations")
+    with pytest.raises(ss.InputError, match="blend = 5"):
+        single_step_relationship(data, blend=5)
+
+
 def test_frequencies_by_population(f):
     centres = pd.DataFrame(f.dosages).groupby(BREED).transform("mean").to_numpy()
     z, data = f.dosages - centres, dataset(f.y, f.dosages, population=BREED)

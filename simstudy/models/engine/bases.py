@@ -43,7 +43,7 @@ class Records:
         return self.relationship.cross(self.problem.rows, individuals) * self.root
 
     def spread(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The genetic kernel of everyone with our rows, times coefficients; and the marker effects, if there are any."""
+        """The genetic kernel of everyone with our rows, times coefficients; and any marker effects."""
         relationship = self.relationship
         if isinstance(relationship, Genomic):
             effects = self._marker_sums(relationship, coefficients) / relationship.scale

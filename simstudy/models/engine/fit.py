@@ -29,7 +29,6 @@ class Fit:
     estimate: Estimate
     solution: Solution
     reliabilities: np.ndarray | None
-    route: str
 
 
 def _direct(observed: np.ndarray, problem: Problem, estimating: bool) -> tuple[float, Callable[[Records], Route]]:
@@ -122,7 +121,8 @@ def fit(
     units[-1] *= problem.weights.mean()
     scaled = replace(problem, y=(problem.y - means) / spreads, weights=problem.weights / problem.weights.mean())
     unknown = np.array([matrix is None for matrix in known])
-    route = choose_route(scaled, relationship, unknown.any(), unknown.any() or reliabilities, rng)
+    estimating = bool(unknown.any())
+    route = choose_route(scaled, relationship, estimating, estimating or reliabilities, rng)
     shares = [0.35, *[0.1] * len(problem.random), 0.65]
     given = np.array(
         [s * np.eye(channels) if m is None else m / u for m, s, u in zip(known, shares, units, strict=True)]
@@ -140,5 +140,4 @@ def fit(
     pairs = np.outer(units[*free.T], units[*free.T])
     noise = None if estimate.monte_carlo is None else estimate.monte_carlo * pairs
     estimate = replace(estimate, variances=variances, covariance=estimate.covariance * pairs, monte_carlo=noise)
-    name = type(route).__name__.lower() + " markers" * isinstance(getattr(route, "basis", None), Markers)
-    return Fit(estimate, solution, route.reliabilities() * alive if reliabilities else None, name)
+    return Fit(estimate, solution, route.reliabilities() * alive if reliabilities else None)

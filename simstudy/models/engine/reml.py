@@ -12,7 +12,7 @@ import numpy as np
 from simstudy.models.engine.cone import best_step
 from simstudy.models.engine.problem import Route
 
-_MOST_STEPS = 200
+_MOST_STEPS = 100
 #: The quadratic model is trusted once it promises less than this gain in log-likelihood.
 _NEAR = 2.0
 #: Until then a step that would reach an edge goes only this far, since V can be singular there.
@@ -55,12 +55,12 @@ def _coordinates(entries: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
     In the entries themselves, the information on nearly collinear traits is singular to rounding.
     """
-    return np.linalg.qr(_whitened(entries, variances.sum(axis=0)).reshape(len(entries), -1).T, mode="r")
+    return np.linalg.qr(_whitened(entries, variances.sum(axis=0)).reshape(len(entries), -1).T).R
 
 
 def _derivatives(route: Route, projected: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The score under each draw of the traces, and the average information."""
-    components = np.flatnonzero(directions.any(axis=(0, 2, 3)))
+    components = np.flatnonzero(directions.any(axis=(0, 2, 3))).tolist()
     spread = np.hstack([route.times(c, projected)[:, :, 0] for c in components])
     working = (spread @ directions[:, components].reshape(len(directions), spread.shape[1], -1)).transpose(1, 2, 0)
     flat = working.reshape(-1, len(directions))

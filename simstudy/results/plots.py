@@ -122,7 +122,10 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
     levels = summary[x].values.tolist()
     places = np.array(levels if numeric else range(len(levels)), float)
     curve = numeric and len(levels) > 10
+    if numeric and not curve and len(levels) > 2 and 0 < 20 * levels[0] <= levels[-1]:
+        places, x_label = np.log(places), f"{x_label or x} (log scale)"
     step = min(np.diff(places), default=1.0)
+    margin = max(step * (0.2 if numeric else 0.5), np.ptp(places) / 20)
     figure, legend = Figure(layout="constrained", dpi=300), {}
     for axes, part in _panels(figure, summary, [x, hue, "statistic"]):
         series = _series(part, hue)
@@ -136,14 +139,15 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
                 shift = (k - (len(series) - 1) / 2) * step * (0.2 if numeric else 0.6) / len(series)
                 axes.vlines(places + shift, lower, upper, color=style["color"], linewidth=1)
                 (legend[name],) = axes.plot(places + shift, mean, **style)
-        if not numeric or (not curve and step > np.ptp(places) / 12):
+        if not curve:
             crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(_columns(axes), 2)
+            crowded |= numeric and step < np.ptp(places) / 12
             slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
             axes.set_xticks(places, [_text(level, 24) for level in levels], **slant)
         elif summary[x].dtype.kind in "iu":
-            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-        if not numeric:
-            axes.set_xlim(-0.5, len(levels) - 0.5)
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        if not curve:
+            axes.set_xlim(places[0] - margin, places[-1] + margin)
     counts = summary.sel(statistic="n").values
     low, high = int(counts[counts > 0].min(initial=counts.max())), int(counts.max())
     note = f"Means and {100 * summary.attrs['interval_level']:g}% intervals ({error_kind(summary.attrs)}), n = "
@@ -279,4 +283,4 @@ def local_correlations(array: xr.DataArray) -> Figure:
         axes.bar(start, table["upper"] - table["lower"], width, table["lower"], **band)
         axes.plot(start + width / 2, table["correlation"], linestyle="none", markersize=2.5, **_style(0))
         axes.set_ylim(-1.05, 1.05)
-    return zero_line(_finish(figure, "chromosome", "local genetic correlation", {}))
+    return zero_line(_finish(figure, "chromosome", "genetic correlation", {}))

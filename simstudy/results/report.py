@@ -106,7 +106,7 @@ def _methods(cube: xr.Dataset, design: Design) -> Iterator[Block]:
             f"This describes {first}, the first of {len(design.points):,} scenarios that differed in {varied}."
         )
     version = json.loads(cube.attrs["versions"])["simstudy"]
-    unit = "replicate" if design.simulated else "repeat"
+    unit = "repeat" if cube.attrs["data"] == "real" else "replicate"
     count = f"{design.replicates:,} {unit}{'s' * (design.replicates > 1)}"
     sentences.append(f"The study had {count} (simstudy {version}, seed {design.seed}).")
     if design.models:
@@ -241,7 +241,9 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
     folder = Path(folder)
     header = journal.require_latest(folder)
     cube, design, (details, failed) = build(folder, header), header.design, overview.status(folder, header)
-    notices = [f"Real data: {cube.attrs['error']}. They say nothing of other individuals."] * (not design.simulated)
+    notices = [f"Real data: {cube.attrs['error']}. They say nothing of other individuals."] * (
+        cube.attrs["data"] == "real"
+    )
     if failed or (cube["status"] == "pending").any():
         notices.append(
             "Some cells failed or are pending. Means and tests leave out their replicates, and give their counts."

@@ -58,7 +58,10 @@ def paired(cube: Cube, **pair: tuple[Any, Any]) -> Cube:
     if unfinished is not None and dimension in unfinished.dims:
         unfinished = unfinished.any(dimension)
     first, second = (values.isel({dimension: k}, drop=True) for k in (0, 1))
-    return _over_folds(first - second, unfinished)
+    if dimension in ("model", "reference"):
+        return _over_folds(first - second, unfinished)
+    # Two scenarios or populations need not be scored in the same folds.
+    return _over_folds(first, unfinished) - _over_folds(second, unfinished)
 
 
 def only(cube: xr.Dataset, metric: str) -> xr.Dataset:

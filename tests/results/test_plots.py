@@ -47,6 +47,13 @@ def test_differences_are_paired_and_state_their_counts():
     assert {"accuracy: b − a", "Means and 95% intervals (splitting noise only), n = 3"} <= set(drawn_texts(figure))
 
 
+def test_levels_that_span_decades_are_evenly_spaced():
+    (axes,) = plots.metric(noise(size=[10, 100, 1000])).axes
+    assert_allclose(np.diff(axes.lines[0].get_xdata()), np.log(10))
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["10", "100", "1000"]
+    assert axes.get_xlabel() == "size (log scale)"
+
+
 def test_series_differ_in_colour_or_marker():
     lines = plots.metric(noise(h2=[1, 2], model=list("abcdefghijklmn"))).axes[0].lines
     assert len({(line.get_color(), line.get_marker()) for line in lines}) == 14

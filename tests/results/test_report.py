@@ -78,6 +78,9 @@ def test_a_study_without_models(tmp_path):
     assert "Inbreeding by generation" in parts["trends"]
     assert "genetic mean in generation 2: each h2 minus 0.2" in parts["contrasts"]
     assert not {"results", "timings"} & set(parts)
+    (path,) = (tmp_path / "journal").iterdir()
+    path.write_bytes(path.read_bytes().splitlines(True)[0])
+    assert "4 pending" in sections(tmp_path)["page"]
 
 
 def test_real_data_say_what_their_errors_mean(tmp_path):

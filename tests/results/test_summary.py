@@ -50,6 +50,13 @@ def test_a_failed_fold_on_either_side_drops_the_pair_whatever_the_labels(labels)
     assert found.sel(statistic=["mean", "n"]).values.tolist() == [5, 2]
 
 
+@pytest.mark.parametrize(("dimension", "mean"), [("model", 1), ("population", 3), ("folds", 3)])
+def test_only_models_and_references_are_paired_by_fold(dimension, mean):
+    cube = cube_of([[[2], [6]], [[1], [np.nan]]], **{dimension: ["a", "b"]}, fold=[0, 1])
+    cube.status[1, 1] = "not_applicable"
+    assert ss.contrast(cube, **{dimension: ("a", "b")}).accuracy.sel(statistic="mean") == mean
+
+
 def test_variables_without_the_dimension_are_dropped_and_attributes_stay():
     cube = noise(model=["a", "b"]).assign(realised_h2=("replicate", np.ones(4))).assign_attrs(data="real")
     assert list(ss.contrast(cube, model=("a", "b"))) == ["accuracy"]

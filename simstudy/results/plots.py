@@ -87,8 +87,9 @@ def _finish(figure: Figure, x: str | None, y: str | None, legend: dict[Any, Any]
         labels, room = [_text(label, 40) for label in legend], figure.get_figwidth()
         columns = max(1, min(len(labels), int(room / (0.6 + 0.065 * min(40, max(map(len, labels)))))))
         figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(labels) / columns))
-        options: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": _FONT, "title_fontsize": _FONT}
-        figure.legend(legend.values(), labels, loc="outside upper center", title=_text(_words(title or "")), **options)
+        options: dict[str, Any] = {"loc": "outside upper center", "ncols": columns, "frameon": False}
+        options |= {"fontsize": _FONT, "title_fontsize": _FONT}
+        figure.legend(list(legend.values()), labels, title=_text(_words(title or "")), **options)
     return figure
 
 

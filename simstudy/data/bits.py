@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
-from simstudy.data.kernel import kernel
+from simstudy.data.kernel import kernel, kernel_intrinsic
 
 
 def words_for(bits: int) -> int:
@@ -35,7 +34,7 @@ def ones(words: np.ndarray) -> np.ndarray:
     return np.bitwise_count(words).sum(axis=-1, dtype=np.int64)
 
 
-@intrinsic
+@kernel_intrinsic
 def popcount(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
@@ -86,3 +85,13 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """`frozen`, and starting on a cache line: a vector that straddles two costs two loads."""
+    if array.flags.c_contiguous and not array.ctypes.data % 64:
+        return frozen(array)
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return frozen(copy)

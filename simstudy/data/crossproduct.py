@@ -16,7 +16,7 @@ from simstudy.data.genotypes import Genotypes, expand
 from simstudy.data.kernel import in_threads, inline_kernel, kernel, vector_kernel
 
 #: Past this share of missing calls, expanding to floats is quicker than correcting call by call.
-_MOSTLY_CALLED = 0.1
+_MOSTLY_CALLED = 0.05
 
 
 @inline_kernel
@@ -57,50 +57,64 @@ def _add_counts(a: np.ndarray, b: np.ndarray, lower: bool, part: int, parts: int
                 out[k, m] += km * (k > i and m > j)
 
 
+@inline_kernel
+def _gaps(planes: np.ndarray, row: int, first_word: int, words: int, found: np.ndarray, count: int) -> int:
+    """Append the places of a row's missing calls, counted from `first_word`, and return the new count."""
+    for word in range(words):
+        absent = ~planes[row, 0, first_word + word] & planes[row, 1, first_word + word]
+        while absent:
+            found[count] = 64 * word + np.int64(popcount(~absent & (absent - np.uint64(1))))
+            absent &= absent - np.uint64(1)
+            count += 1
+    return count
+
+
 @vector_kernel
 def _add_missing(
-    a: np.ndarray, groups: np.ndarray, offsets: np.ndarray, table: np.ndarray, first_word: int, out: np.ndarray
+    a: np.ndarray,
+    groups: np.ndarray,
+    turned: np.ndarray,
+    their_groups: np.ndarray,
+    offsets: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """To each row of `out`, add the rows of `table` at which that individual has no call, times its mean there."""
-    found = np.zeros(len(table) + 4, np.int64)
-    weight = np.zeros(len(table) + 4, np.float32)
-    total = np.empty(table.shape[1], np.float32)
-    for i in range(len(a)):
-        count = 0
-        for word in range(first_word, first_word + (len(table) + 63) // 64):
-            absent = ~a[i, 0, word] & a[i, 1, word]
-            while absent:
-                marker = 64 * word + np.int64(popcount(~absent & (absent - np.uint64(1))))
-                found[count], weight[count] = marker - 64 * first_word, offsets[groups[i], marker]
-                absent &= absent - np.uint64(1)
-                count += 1
-        weight[count : count + 4] = 0
-        total[:] = 0
-        for c in range(0, count, 4):
-            p, q, r, s = table[found[c]], table[found[c + 1]], table[found[c + 2]], table[found[c + 3]]
-            wp, wq, wr, ws = weight[c], weight[c + 1], weight[c + 2], weight[c + 3]
-            for k in range(len(total)):
-                total[k] += wp * p[k] + wq * q[k] + wr * r[k] + ws * s[k]
-        for k in range(len(total)):
-            out[i, k] += total[k]
+    """For each missing call of `a`, add its mean times T of the individuals in `turned`, which is by marker.
 
-
-@kernel
-def _missing_table(turned: np.ndarray, groups: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> None:
-    """T by marker, with half the mean for a missing call: two missing calls meet from both sides."""
-    for j in range(len(table)):
-        for word in range((table.shape[1] + 31) // 32):
-            shift = np.uint64(32 * (word & 1))
-            homozygous, sign = np.uint32(turned[j, 0, word // 2] >> shift), np.uint32(turned[j, 1, word // 2] >> shift)
-            part = table[j, 32 * word : 32 * word + 32]
-            for k in range(len(part)):
-                bit = np.uint32(1 << k)
-                part[k] = (np.float32(1) if sign & bit else np.float32(-1)) if homozygous & bit else np.float32(0)
-            absent = np.uint64(~homozygous & sign)
-            while absent:
-                k = int(np.int64(popcount(~absent & (absent - np.uint64(1)))))
-                part[k] = offsets[groups[32 * word + k], j] / 2
-                absent &= absent - np.uint64(1)
+    Where they have no call either, add half the product of the two means: the other half comes from their side.
+    """
+    width, length = out.shape[1], 1024  # a table of bytes that stays in the second-level cache
+    table, total = np.empty((length, width), np.int8), np.empty(width, np.float32)
+    theirs, starts = np.empty(length * width, np.int32), np.zeros(length + 1, np.int64)
+    found, weight = np.zeros(length + 4, np.int32), np.zeros(length + 4, np.float32)
+    for first in range(0, len(turned), length):
+        markers = min(length, len(turned) - first)
+        for j in range(markers):
+            starts[j + 1] = _gaps(turned, first + j, 0, (width + 63) // 64, theirs, starts[j])
+            for word in range((width + 63) // 64):
+                homozygous, sign, part = (
+                    turned[first + j, 0, word],
+                    turned[first + j, 1, word],
+                    table[j, 64 * word : 64 * word + 64],
+                )
+                for k in range(len(part)):
+                    bit = np.uint64(1) << np.uint64(k)
+                    part[k] = (1 if sign & bit else -1) if homozygous & bit else 0
+        for i in range(len(a)):
+            count = _gaps(a, i, first // 64, (markers + 63) // 64, found, 0)
+            total[:] = 0
+            for c in range(count):
+                j = found[c]
+                weight[c] = offsets[groups[i], first + j]
+                for gap in range(starts[j], starts[j + 1]):
+                    total[theirs[gap]] += weight[c] * offsets[their_groups[theirs[gap]], first + j] / 2
+            weight[count : count + 4] = 0
+            for c in range(0, count, 4):
+                p, q, r, s = found[c], found[c + 1], found[c + 2], found[c + 3]
+                wp, wq, wr, ws = weight[c], weight[c + 1], weight[c + 2], weight[c + 3]
+                for k in range(width):
+                    total[k] += wp * table[p, k] + wq * table[q, k] + wr * table[r, k] + ws * table[s, k]
+            for k in range(width):
+                out[i, k] += total[k]
 
 
 @kernel
@@ -192,7 +206,8 @@ class Centred:
             if missing:
                 self._correct_missing(right, out)
                 _mirror(out, True) if other is None else other._correct_missing(self, out.T)
-            a, b = frozen(self.planes), frozen(right.planes)
+            a = bits.aligned(self.planes)
+            b = a if other is None else bits.aligned(other.planes)
             in_threads(lambda part, parts: _add_counts(a, b, other is None, part, parts, out))
             self._centre(right, out)
         return mirror_lower(out) if other is None else out
@@ -211,20 +226,17 @@ class Centred:
         blas.dgemm(-1.0, second, first, beta=1.0, c=out.T, trans_b=True, overwrite_c=True)
 
     def _correct_missing(self, right: "Centred", out: np.ndarray) -> None:
-        offsets = (self.centres - 1).astype(np.float32)
-        planes, groups, markers = frozen(self.planes), frozen(self.groups), self.shape[1]
-        width, length = 256, 4096  # a table of 4 MB
+        offsets, width = (self.centres - 1).astype(np.float32), 512
+        planes, groups = frozen(self.planes), frozen(self.groups)
 
         def work(part: int, parts: int) -> None:
             for start in range(part * width, len(right.planes), parts * width):
                 tile = right.take(slice(start, start + width))
-                turned = bits.transpose_pairs(tile.planes, markers)
-                total = np.zeros((len(planes), len(tile.planes)))
-                table = np.empty((length, len(tile.planes)), np.float32)
-                for first in range(0, markers, length):
-                    rows = table[: markers - first]
-                    _missing_table(turned[first:], frozen(tile.groups), offsets[:, first : first + length].copy(), rows)
-                    _add_missing(planes, groups, offsets, rows, first // 64, total)
+                turned, total = (
+                    bits.transpose_pairs(tile.planes, self.shape[1]),
+                    np.zeros((len(planes), len(tile.planes)), np.float32),
+                )
+                _add_missing(planes, groups, frozen(turned), frozen(tile.groups), offsets, total)
                 out[:, start : start + width] += total
 
         in_threads(work)

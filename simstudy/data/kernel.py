@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 from threadpoolctl import ThreadpoolController
 
 
@@ -63,6 +64,8 @@ kernel = _compiler()
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
 #: For a few lines in the middle of another kernel's inner loop.
 inline_kernel = _compiler(forceinline=True)
+#: For what kernels call that is written as LLVM instructions.
+kernel_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
 @functools.cache

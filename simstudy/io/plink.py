@@ -1,6 +1,7 @@
 """PLINK 1 files: bed/bim/fam and ped/map. Allele 1 is the counted one."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,22 +21,23 @@ _MAP = _BIM[:4]
 _HEADING = re.compile(r"\s*(#|FID\s+IID\s)", re.IGNORECASE)
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither empty nor a comment or heading."""
     lines = enumerate(read_text(path).split("\n"), start=1)
-    return [(number, line) for number, line in lines if line.strip() and not _HEADING.match(line)]
+    return ((number, line) for number, line in lines if line.strip() and not _HEADING.match(line))
 
 
 def _columns(path: Path, names: list[str]) -> pd.DataFrame:
-    rows = {number: line.split() for number, line in _lines(path)}
-    for number, row in rows.items():
-        if names == _MAP and len(row) == 3:  # centimorgans are optional in a map file
-            row.insert(2, "0")
-        if len(row) != len(names):
-            raise InputError(f"{path}, line {number}: {len(row)} values where PLINK has {len(names)}")
-    if not rows:
+    lines = dict(_lines(path))
+    if not lines:
         raise InputError(f"{path}: the file is empty")
-    return pd.DataFrame(list(rows.values()), list(rows), names, dtype="str")
+    if names == _MAP and len(next(iter(lines.values())).split()) == 3:  # centimorgans are optional in a map file
+        return _columns(path, [name for name in names if name != "centimorgans"]).assign(centimorgans="0")
+    for number, width in zip(lines, map(len, map(str.split, lines.values())), strict=True):
+        if width != len(names):
+            raise InputError(f"{path}, line {number}: {width} values where PLINK has {len(names)}")
+    cells = " ".join(lines.values()).split()  # one list, since a list per line keeps the garbage collector busy
+    return pd.DataFrame({name: cells[k :: len(names)] for k, name in enumerate(names)}, list(lines), dtype="str")
 
 
 def _markers(path: Path, names: list[str]) -> pd.DataFrame:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from simstudy.data.kernel import vector_kernel
+from simstudy.data.kernel import kernel_intrinsic, vector_kernel
 
 
-@intrinsic
+@kernel_intrinsic
 def _row(context: Any, out: Any, i: Any, add: Any, factor: Any, source: Any, j: Any, columns: Any) -> Any:
     """out[i] = factor * source[j], plus out[i] if `add`, as one vector: LLVM cannot know that the rows do not overlap."""
     kind = ir.VectorType(ir.DoubleType(), len(columns))

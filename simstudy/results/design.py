@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 RESERVED = frozenset(
     "model population trait replicate reference fold generation group statistic trait_pair population_pair uses_truth "
     "accuracy reliability rank_correlation slope intercept bias predictive_ability n_train n_train_own n_test seconds "
-    "status reason method tolerance drop indexers".split()
+    "status reason method tolerance drop indexers level".split()
 )
 
 

@@ -23,7 +23,10 @@ def means(cube: xr.Dataset) -> str:
     if name == "genetic_mean":
         last = part[name].notnull().cumsum("generation") == part[name].count("generation")
         part[name] = part[name].where(last).sum("generation", min_count=1)
-    rows = summarize(part)[name].to_series().unstack("statistic", sort=False)
+    constant = [
+        key for key, size in part.sizes.items() if size == 1 and key not in ("model", "population", "replicate")
+    ]
+    rows = summarize(part.squeeze(constant, drop=True))[name].to_series().unstack("statistic", sort=False)
     replicates = cube.sizes["replicate"]
 
     def cell(mean: float, se: float, count: float) -> str:

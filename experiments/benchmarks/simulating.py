@@ -1,0 +1,76 @@
+"""Founders and breeding, through ss.simulate."""
+
+import dataclasses
+from statistics import median
+
+import msprime
+import numpy as np
+from timing import report, timed
+
+import simstudy as ss
+from simstudy.data.cache import stages
+
+GENOME = ss.Genome.uniform(chromosomes=29, centimorgans=94)
+
+
+def bare_msprime(size=1000, markers=50_000):
+    rng, parts = np.random.default_rng(1), []
+    for chromosome in range(1, 30):
+        trees = msprime.sim_ancestry(
+            size, population_size=size, sequence_length=94e6, recombination_rate=1e-8, random_seed=chromosome
+        )
+        # A rate that leaves just enough sites with a minor allele frequency of 0.05.
+        rate = 1.1 * markers / 29 / (4 * size * 94e6 * np.log(19))
+        calls = msprime.sim_mutations(trees, rate, model="binary", random_seed=chromosome).genotype_matrix()
+        common = np.flatnonzero(np.abs(calls.mean(axis=1) - 0.5) <= 0.45)
+        parts.append(calls[np.sort(rng.permutation(common)[: markers // 29])].astype(np.int8))
+    return np.concatenate(parts)
+
+
+def founders():
+    scenario = ss.Scenario(
+        genome=GENOME, founders=ss.Founders.single(1000), chip=ss.Chip(50_000), traits=ss.Traits({"y": 0.3}, qtl=750)
+    )
+    ss.simulate(dataclasses.replace(scenario, founders=ss.Founders.single(20)), seed=1)
+    ours, simulation = timed(lambda: ss.simulate(scenario, seed=1))
+    theirs, calls = timed(bare_msprime)
+    report("Founders, 1,000 x 50k", ours, bare_msprime=theirs)
+    p, q = simulation.data.genotypes.counts.frequency, calls.mean(axis=1)
+    print(f"    mean heterozygosity {np.mean(2 * p * (1 - p)):.3f} against {np.mean(2 * q * (1 - q)):.3f}")
+
+
+def breeding():
+    """Everyone is genotyped and recorded. The founders and their sites are made beforehand, as for the peer."""
+    for genome, markers, qtl, size, generations, published in (
+        (GENOME, 50_000, 750, 2000, 10, 3850),
+        (ss.Genome.uniform(chromosomes=5), 5000, 300, 200_000, 1, 19_200),
+    ):
+        start = ss.Scenario(
+            genome=genome,
+            founders=ss.Founders.single(100),
+            chip=ss.Chip(markers),
+            traits=ss.Traits({"y": 0.3}, qtl=qtl),
+        )
+        whole = dataclasses.replace(
+            start, breeding=[ss.Breed("main", generations=generations, offspring=size, mating="random")]
+        )
+        ss.simulate(whole, seed=2)
+        seconds, _ = timed(
+            lambda s=whole: ss.simulate(s, seed=1), 5, lambda s=start: (stages.clear(), ss.simulate(s, seed=1))
+        )
+        report(f"Breeding, {generations} x {size:,} offspring at {markers + qtl:,} loci", seconds)
+        rate = size * generations / median(seconds)
+        print(
+            f"    {rate:,.0f} offspring/s: {rate / published:.1f} times AlphaSimR's {published:,}, which was not measured in this run"
+        )
+
+
+def million():
+    guo = ss.catalog.get("guo2014")
+    ss.simulate(dataclasses.replace(guo(sires=50, dams=500), response=None), seed=1)
+    report(
+        "A million animals (guo2014)", timed(lambda: ss.simulate(dataclasses.replace(guo(), response=None), seed=1))[0]
+    )
+
+
+ROWS = {"founders": founders, "breeding": breeding, "million": million}

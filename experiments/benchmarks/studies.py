@@ -1,0 +1,92 @@
+"""Whole runs, through the command line."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from timing import program, report, scratch, timed
+
+import simstudy as ss
+from simstudy.results import journal
+from simstudy.study.plan import Plan
+from simstudy.study.source import load_study
+
+SIMSTUDY = [sys.executable, "-m", "simstudy"]
+STUDY = """
+import pandas as pd
+import simstudy as ss
+
+class Idle:
+    def predict(self, data, rng):
+        return pd.DataFrame(rng.normal(size=len(data.ids)), data.ids, data.traits)
+
+tiny = dict(chromosomes=1, markers=50, qtl=10, size=20, generations=1, founders=10)
+study = ss.Study("one_population", {})
+"""
+
+
+def _folder(arguments):
+    folder = scratch()
+    (folder / "study.py").write_text(STUDY.format(arguments))
+    return folder
+
+
+def _run(folder, out, *options):
+    return program([*SIMSTUDY, "run", "study.py", "--out", out, *options], folder)
+
+
+def quickstart():
+    folder, file = scratch(), Path(__file__).resolve().parents[2] / "scenarios/quickstart.py"
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "kernels")
+    for what, out in (("cold, compiling included", "a"), ("compiled", "b"), ("with nothing left to do", "b")):
+        report(f"Quickstart, {what}", program([*SIMSTUDY, "run", file, "--out", out], folder))
+    report("simstudy --help", program([*SIMSTUDY, "--help"], folder, 3))
+
+
+def workers():
+    folder = _folder("grid={'h2': [0.1, 0.3, 0.5], 'size': 600}, models={'gblup': ss.models.GBLUP()}, replicates=40")
+    _run(folder, "warm", "--workers", 0, "--replicates", 1)
+    report(
+        "120 GBLUP cells on two workers",
+        _run(folder, "two", "--workers", 2),
+        one_worker=_run(folder, "one", "--workers", 1),
+    )
+
+
+def overhead():
+    folder = _folder("grid=tiny, models={f'idle{k}': Idle() for k in range(100)}, replicates=30")
+    _run(folder, "warm", "--workers", 0, "--replicates", 1)
+    report(
+        "A cell whose model does nothing, start-up included, on one worker",
+        [_run(folder, "r", "--workers", 1)[0] / 3000],
+    )
+
+
+def _peak(arguments, folder):
+    """Megabytes, as Linux counts them for the command alone."""
+    report_peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1]))"
+    command = [sys.executable, "-c", f"{report_peak}; import simstudy.__main__", *arguments]
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    return int(re.search(r"(\d+) kB", output)[1]) / 1e3
+
+
+def many_cells():
+    grid = "grid=tiny | {'h2': [k / 10_000 for k in range(1, 10_001)]}"
+    folder = _folder(f"{grid}, models={{f'idle{{k}}': Idle() for k in range(5)}}, replicates=2")
+    report("Planning 100,000 cells of 10,000 scenarios", program([*SIMSTUDY, "plan", "study.py"], folder, 2))
+    # A full journal, made by repeating two real records under every key.
+    plan = Plan.of(*load_study(folder / "study.py"))
+    cells, log = list(plan.design.cells()), journal.Journal(folder / "r", plan.header)
+    records = {bool(cell.model): plan.job.compute(cell, plan.design.key(cell)) for cell in cells[:2]}
+    for cell in cells:
+        log.append({"key": plan.design.key(cell), **records[bool(cell.model)]})
+    log.close()
+    report("Loading them", timed(lambda: ss.load(folder / "r"))[0])
+    print(
+        f"    a run that plans, loads and exports them peaks at {_peak(['run', 'study.py', '--out', 'r'], folder):.0f} MB"
+    )
+
+
+ROWS = {row.__name__: row for row in (quickstart, workers, overhead, many_cells)}

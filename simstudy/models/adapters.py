@@ -90,8 +90,8 @@ class Program:
     ----------
     command
         The program and its arguments, as a list. ``{seed}`` in an argument becomes a seed from the cell's stream, and
-        the argument ``{traits}`` becomes one argument per trait. A `File`, or the path of an existing file (but
-        for the program's own, and the names above), is copied into the folder, and its content is part of the cell's key.
+        the argument ``{traits}`` becomes one argument per trait. A `File`, or an argument that is the path of an
+        existing file and none of the names above, is copied into the folder, and its content is part of the cell's key.
     files
         Other `File` objects to put in the folder.
     timeout

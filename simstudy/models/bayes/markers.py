@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from simstudy.data.crossproduct import Centred
 from simstudy.data.kernel import inline_kernel
+
+#: numba supplies an intrinsic's first argument, which type checkers cannot know.
+intrinsic: Any = extending.intrinsic
 
 GROUP = 16
 _LANES = 16
@@ -46,7 +48,7 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
     """`bases` holds an orthonormal basis of each population's fixed effects."""
     groups, sizes = -(-populations[0].shape[1] // GROUP), np.array([z.shape[0] for z in populations])
     starts = np.cumsum([0, *(-(-sizes // _LANES) * _LANES)])
-    spread = sum(((np.arange(2**16, dtype=np.uint32) >> k) & 1) << 2 * k for k in range(16))
+    spread = np.bitwise_or.reduce([((np.arange(2**16, dtype=np.uint32) >> k) & 1) << 2 * k for k in range(16)])
     words = np.zeros((groups, starts[-1]), np.uint32)
     means, grams = np.zeros((len(sizes), groups * GROUP)), np.zeros((len(sizes), groups, GROUP, GROUP), np.float32)
     gaps, counts = [np.empty((0, 2), np.int32)], np.zeros((len(sizes), groups), int)
@@ -69,8 +71,9 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
             counts[number, part] = np.bincount(group[entry], minlength=part.stop - first)
     ends = np.cumsum(counts).reshape(counts.shape)
     gap_starts = np.column_stack([ends - counts, ends[:, -1]])
-    means = means.reshape(len(sizes), groups, GROUP)
-    return Markers(words, starts, sizes, means, grams, np.concatenate(loadings, 1), gap_starts, np.concatenate(gaps))
+    return Markers(
+        words, starts, sizes, means.reshape(-1, groups, GROUP), grams, np.hstack(loadings), gap_starts, np.vstack(gaps)
+    )
 
 
 # LLVM's own vectoriser will not keep sixteen sums in registers, so these two loops are written as vector code, which

@@ -43,7 +43,7 @@ class BayesianModel:
     thin: Count = 1
     fixed: Names = ()
     tolerance: Positive = 0.05
-    max_iterations: Count = 30_000
+    max_iterations: Count = 60_000
 
     #: Whether each population has its own marker effects.
     by_population = False

@@ -144,8 +144,8 @@ def _rescale(rng: np.random.Generator, chain: Chain, a: int, order: tuple) -> No
     """Add multiples of each population's effects to population a's, and transform their one covariance to match.
 
     Given its effects that covariance can move only by √(2 / markers) a sweep, which is what makes plain samplers slow.
-    This is a Metropolis-Hastings move on a group (Liu and Sabatti 2000). The multiples are proposed from the likelihood,
-    so only the inverse Wishart density, the Jacobians and the Haar measure are left in the odds.
+    This is a Metropolis-Hastings move on a group (Liu and Sabatti 2000). The multiples are proposed from the
+    likelihood, so only the inverse Wishart density, the Jacobians and the Haar measure are left in the odds.
     """
     p, prior, effects = len(order), chain.effect_prior, chain.effects
     if sums_of_squares(chain, a)[1] * chain.residual_prior.precision[a, 0, 0] < 1e-8:

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from simstudy.models.bayes.diagnostics import Series, effective_size, relative_error, split_r_hat
+
+
+@pytest.mark.parametrize("phi", [0, 0.5, 0.9])
+def test_effective_size_of_an_autoregression(phi):
+    traces = lfilter([1], [1, -phi], np.random.default_rng(1).normal(size=(40, 20_000)))
+    ratios = np.array([effective_size(trace) for trace in traces]) / (20_000 * (1 - phi) / (1 + phi))
+    # Geyer's estimate leans a few percent to the safe side.
+    assert -0.05 < ratios.mean() - 1 < 4 * ratios.std() / np.sqrt(40)
+
+
+def test_split_r_hat_by_hand():
+    # Halves with variances 1 and 1, and means 2 and 4, whose variance is 2.
+    assert split_r_hat(np.array([1.0, 2, 3, 3, 4, 5])) == pytest.approx(np.sqrt(2 / 3 + 2))
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_split_r_hat_sees_a_shift(shift):
+    trace = np.random.default_rng(2).normal(size=40_000) + shift * (np.arange(40_000) >= 20_000)
+    assert split_r_hat(trace) == pytest.approx(np.sqrt(1 + shift**2 / 2), abs=0.02)
+
+
+def test_relative_error_of_independent_batches():
+    rng = np.random.default_rng(3)
+    batches = rng.normal(0, 2, 5000) + rng.normal(0, 0.5, (25, 5000))
+    assert relative_error(batches) == pytest.approx(0.5 / 5 / 2, rel=0.04)
+
+
+@pytest.mark.parametrize(("average", "expected"), [(True, [4.5, 12.5]), (False, [8, 16])])
+def test_a_full_series_halves(average, expected):
+    series = Series(4, average)
+    for value in range(1, 20):
+        series.add(np.array([float(value)]))
+    assert np.ravel(series.rows).tolist() == expected

@@ -1,0 +1,128 @@
+"""Stopping, flags, memory and interruption."""
+
+import signal
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from bayes_data import dataset
+
+import simstudy as ss
+from simstudy.models import BayesA, BayesB, BayesC, BayesR, BayesRidge, MbBayesAB
+from simstudy.models.bayes import run
+
+
+@pytest.fixture(scope="module")
+def breeds():
+    """Two breeds with LD and families; the last generation is hidden."""
+    scenario = ss.catalog.get("two_breeds")(local=100, large=200, chromosomes=3, markers=600, qtl=100, h2=0.4)
+    data = ss.simulate(scenario, seed=1).data
+    generation = data.individuals["generation"]
+    return data.view(records=data.phenotypes.where(generation.isin([5, 6]), axis=0), targets=data.ids[generation == 7])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [BayesRidge(), BayesA(), BayesB(), BayesC(), BayesR(), *(MbBayesAB(block=block) for block in (1, 100, "genome"))],
+    ids=repr,
+)
+def test_default_chains_converge_and_report_their_real_error(breeds, model):
+    fits = [model.predict(breeds, seed) for seed in range(4)]
+    assert {fit.status for fit in fits} == {"ok"}
+    assert max(max(fit.diagnostics["chain_length"].values()) for fit in fits) < 15_000
+    values = pd.concat([fit.breeding_values["gain"][breeds.targets] for fit in fits], axis=1)
+    values -= values.groupby(breeds.individuals["population"]).transform("mean")
+    between_chains = np.sqrt(values.var(axis=1).mean() / values.var().mean())
+    reported = np.mean([list(fit.diagnostics["monte_carlo_error"].values()) for fit in fits])
+    assert reported <= 0.05
+    # Errors are shared by relatives, which leaves some 30 degrees of freedom: a standard error of 13%.
+    assert 0.5 < between_chains / reported < 1.5
+
+
+@pytest.mark.parametrize("options", [{"iterations": 10}, {"max_iterations": 1500, "tolerance": 0.001}])
+def test_a_chain_that_is_too_short_is_marked_and_still_returned(breeds, options):
+    fit = BayesC(**options).predict(breeds, 1)
+    assert fit.status == "not_converged"
+    assert fit.diagnostics["chain_length"]["gain"] == max(options.values())
+    assert np.isfinite(fit.breeding_values).all(axis=None)
+
+
+def test_burn_in_and_thinning_choose_the_kept_iterations():
+    data, _ = dataset(1, (40,), 20)
+
+    def mean(iterations, burn_in, thin):
+        return BayesA(iterations=iterations, burn_in=burn_in, thin=thin).predict(data, 1).marker_effects
+
+    np.testing.assert_allclose(mean(11, 4, 3), (mean(7, 6, 1) + mean(10, 9, 1)) / 2, atol=1e-5)
+
+
+def test_memory_does_not_grow_with_the_chain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, peaks = dataset(1, (20, 20), 16)[0], []
+    for iterations in (10, 6000, 36_000):
+        tracemalloc.start()
+        MbBayesAB(block=4, iterations=iterations).predict(data, 1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_ends_a_chain_at_once(monkeypatch):
+    lengths, advance = [], run.advance
+
+    def interrupted(rng, chain, sums, kept, *rest):
+        lengths.append(len(kept))
+        advance(rng, chain, sums, kept, *rest)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(run, "advance", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            BayesC(iterations=10**9, thin=10**6).predict(dataset(1, (20,), 10_000)[0], 1)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert len(lengths) == 1
+    assert lengths[0] * 10_000 <= 2e6, "marker updates between two looks at the signals"
+
+
+def test_a_population_without_records_is_flagged_and_the_others_are_fitted():
+    data, _ = dataset(1, (40, 30, 30), 20)
+    absent = data.individuals["population"] == "b"
+    fit = MbBayesAB().predict(data.view(records=data.phenotypes.mask(absent, axis=0)), 1)
+    assert [(flag.status, flag.population) for flag in fit.flags] == [("not_applicable", "b")]
+    assert fit.breeding_values["y"].isna().equals(absent)
+
+
+def test_each_trait_has_a_chain_and_a_constant_one_is_flagged():
+    data, _ = dataset(1, (60,), 20)
+    fit = BayesC().predict(data.view(records=data.phenotypes.assign(flat=3.0, opposite=-data.phenotypes["y"])), 1)
+    assert [(flag.status, flag.trait) for flag in fit.flags] == [("not_applicable", "flat")]
+    assert fit.breeding_values["y"].corr(fit.breeding_values["opposite"]) < -0.99
+
+
+@pytest.mark.parametrize("model", [BayesC, MbBayesAB])
+def test_constant_and_uncalled_markers_change_nothing(model):
+    data, _ = dataset(1, (60, 60), 10, missing=0.02)
+    dosages = np.column_stack([data.genotypes.dosages(), np.tile([0, 1, 2, np.nan], (120, 3))])
+    padded = data.with_genotypes(ss.Genotypes(dosages, ids=data.genotypes.ids))
+    plain, other = (model(iterations=20_000).predict(rows, 1) for rows in (data, padded))
+    error = max(other.diagnostics["monte_carlo_error"].values())
+    assert (plain.breeding_values - other.breeding_values)["y"].std() < 4 * error * plain.breeding_values["y"].std()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"iterations": 100, "burn_in": 100}, "leave no sample"),
+        ({"block": 0}, "block = 0"),
+        ({"prior": "HIW"}, "prior = 'HIW'"),
+        ({"df": 1}, "df = 1 must exceed 1"),
+        ({"fixed": "hurd"}, "did you mean 'herd'"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, message):
+    with pytest.raises(ss.InputError, match=message):
+        MbBayesAB(**options).predict(dataset(1, (20, 20), 10)[0], 1)

@@ -145,7 +145,8 @@ class Architecture:
         genetics: dict[str, Genetics] = {}
         for name in parts:
             if name in base:
-                scale, residual = _scale(traits, name, *variances[name], shared)
+                additive, total = variances[name]
+                scale, residual = _scale(traits, name, additive, total, shared)
                 genetics[name] = Genetics(parts[name][0] * scale, parts[name][1] * scale, frequency[name], residual)
             else:
                 inherited = zip(*(vars(genetics[origin]).values() for origin in sources[name]), strict=True)

@@ -1,10 +1,11 @@
 """Breeding steps: who become parents, and how they are mated."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, FiniteFloat
 
 from simstudy.data.animals import EVERYONE, Groups
 from simstudy.data.errors import InputError, require_known
@@ -14,15 +15,17 @@ from simstudy.data.spec import Count, Names, Share, Whole, spec
 MALE, FEMALE, NO_SEX = 0, 1, -1
 
 
-def _criterion(value: Any) -> Any:
+def _criterion(value: Any, more: tuple[str, ...] = ()) -> Any:
     if isinstance(value, str):
-        require_known("criterion", [value], ("random", "phenotype", "true"))
+        require_known("criterion", [value], ("random", "phenotype", "true", *more))
         return value
     return check_is_model(value)
 
 
 Criterion = Annotated[Any, AfterValidator(_criterion)]
 Schedule = Count | tuple[Count, ...]
+#: A number or a share. Left to the union, NumPy's integer 1 would become the share 1.0.
+Males = Annotated[Whole | Share, BeforeValidator(lambda value: int(value) if isinstance(value, np.integer) else value)]
 
 
 class Pools(NamedTuple):
@@ -57,27 +60,30 @@ class Step:
         How many times the step is done. Each number of individuals may be a list with one entry per generation.
     select
         "random", "phenotype", "true" (breeding value), or a model, which is fitted to the records so far. The highest
-        are chosen; candidates without a value come last, in random order.
+        are chosen; candidates without a value come last, in random order. Left out, it is random too; stating it adds
+        the trends by generation to a study's cube.
     index
         The trait to select on, or weights by trait. By default the first trait.
     training, depth
-        A selecting model gets only these `Animals`, and only this many generations (records and pedigree alike),
-        besides the candidates.
+        A selecting model gets the records of only these `Animals`, and only this many generations of records and
+        pedigree. It also gets the candidates, and everyone's ancestors within that depth.
     candidate_records
-        False hides the newest generation's records from the model, as when selecting before they are measured.
+        False hides the candidates' records, and the newest generation's, as when selecting before they are measured.
     """
 
     population: str
     _: KW_ONLY
     source: Names | None = None
     generations: Count = 1
-    select: Criterion = "random"
-    index: str | dict[str, float] | None = None
+    select: Criterion | None = None
+    index: str | dict[str, FiniteFloat] | None = None
     training: Groups = EVERYONE
     depth: Count | None = None
     candidate_records: bool = True
 
     def __post_init__(self) -> None:
+        if isinstance(self.index, dict) and not any(self.index.values()):
+            raise InputError(f"index = {self.index}: needs a weight other than 0")
         for name, values in self._schedules().items():
             if len(values) != self.generations:
                 raise InputError(f"{name} has {len(values)} entries for generations = {self.generations}")
@@ -91,12 +97,13 @@ class Step:
         if self.generations == 1 and not self._schedules():
             return self
         now: dict[str, Any] = {name: values[number] for name, values in self._schedules().items()}
-        later = {name: None for name in ("source", "dam_source") if number and hasattr(self, name)}
+        later: dict[str, Any] = {name: None for name in ("source", "dam_source") if number and hasattr(self, name)}
         return replace(self, generations=1, **now, **later)
 
     @property
     def criteria(self) -> list[Any]:
-        return [self.select]
+        """What the candidates are ranked on and then, if that differs, the last parents."""
+        return ["random" if self.select is None else self.select]
 
     @property
     def sides(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -108,7 +115,7 @@ class Step:
     sexes = False
 
     def count(self, candidates: tuple[int, int], herd: tuple[int, int]) -> Counts:
-        """The new generation's numbers, given those of the candidates and of the last parents. Refuses the impossible."""
+        """The new generation's numbers, given those of the candidates and the last parents. Refuses the impossible."""
         raise InputError("use one of the steps Breed, Cross, Self and DoubledHaploids")
 
     def choose(self, counts: Counts, candidates: Pools, herd: Pools) -> Pools:
@@ -135,7 +142,8 @@ class Breed(Step):
     sires, dams
         How many; all candidates by default.
     offspring, litter
-        The generation's size, or the number per dam (1 by default).
+        The generation's size, or the number per dam. With neither: one per dam if `dams` is given, and otherwise as
+        many as the candidates, so that the population keeps its size.
     males
         The share of the offspring that are male or, as an int, their number.
     mating
@@ -155,11 +163,11 @@ class Breed(Step):
     dams: Schedule | None = None
     offspring: Schedule | None = None
     litter: Count | None = None
-    males: Whole | Share | tuple[Whole | Share, ...] = 0.5
+    males: Males | tuple[Males, ...] = 0.5
     mating: Literal["nested", "random"] = "nested"
     dam_source: Names | None = None
     replacement: tuple[Share, Share] = (1.0, 1.0)
-    cull: Literal["age"] | Criterion | None = None
+    cull: Annotated[Any, AfterValidator(partial(_criterion, more=("age",)))] | None = None
 
     sexes = True
 
@@ -174,7 +182,7 @@ class Breed(Step):
 
     @property
     def criteria(self) -> list[Any]:
-        return [self.select, self.cull] if self.overlaps and self.cull is not None else [self.select]
+        return super().criteria + ([self.cull] if self.overlaps and self.cull is not None else [])
 
     def count(self, candidates: tuple[int, int], herd: tuple[int, int]) -> Counts:
         numbers = []
@@ -182,7 +190,7 @@ class Breed(Step):
             old = herd[side] if self.replacement[side] < 1 else 0
             numbers.append(_enough(name, wanted or old, candidates[side] + old))
         sires, dams = numbers
-        size: Any = self.offspring or dams * (self.litter or 1)
+        size: Any = self.offspring or (dams * (self.litter or 1) if self.litter or self.dams else sum(candidates))
         share: Any = self.males
         males = share if isinstance(share, int) else round(share * size)
         if males > size:
@@ -241,6 +249,8 @@ class Cross(Step):
             if not crosses or (np.max(self.crosses, axis=0) >= (sires, dams)).any():
                 raise InputError(f"crosses = {self.crosses}: ranks must be below the {min(sires, dams):,} parents")
         size: Any = self.offspring or crosses
+        if size < crosses:
+            raise InputError(f"offspring = {size:,} is fewer than the {crosses:,} crosses")
         return Counts(size, None, sires, dams)
 
     def mate(self, counts: Counts, parents: Pools, rng: np.random.Generator) -> np.ndarray:
@@ -280,4 +290,4 @@ class Self(Step):
 
 @spec
 class DoubledHaploids(Self):
-    """Fully homozygous lines, each one gamete doubled. The keywords are `Self`'s, and a pedigree shows it as selfing."""
+    """Fully homozygous lines, each one gamete doubled. The keywords are `Self`'s; a pedigree shows selfing."""

@@ -63,9 +63,8 @@ class Census:
     @cached_property
     def phenotypes(self) -> np.ndarray:
         """As they would be if everyone who has the trait were recorded."""
-        values = self._each(lambda cohort: self.world.performance(self.births, cohort)) + self.traits.per_trait(
-            "mean", 0
-        )
+        values = self._each(lambda cohort: self.world.performance(self.births, cohort))
+        values += self.traits.per_trait("mean", 0)
         for name, effect in self.traits.fixed.items():
             column = self.individuals[name]
             if not isinstance(effect, Effect):
@@ -89,21 +88,30 @@ class Census:
         kept &= ~self._draw("lost records", lambda rng, cohort: self.recording.lost(names, len(cohort), rng))
         return np.where(kept, self.phenotypes, np.nan)
 
+    @cached_property
+    def pedigree(self) -> Pedigree:
+        """As it was reported. A parent outside the census is unknown."""
+        position = np.full(self.births.size + 1, -1)
+        position[self.members] = np.arange(len(self.members))
+        parents = self._draw("parents", lambda rng, cohort: self.recording.reported_parents(cohort.parents, rng))
+        return Pedigree(position[parents])
+
     def dataset(self, keep: np.ndarray | None = None) -> Dataset:
-        """What was recorded about the members, or about those of a mask."""
+        """What was recorded about the members, or about those of a mask that holds their ancestors too."""
         rows = np.arange(len(self.members)) if keep is None else np.flatnonzero(keep)
         members = self.members[rows]
         ids = pd.Index(list(map(str, (members + 1).tolist())), dtype="str", name="id")
-        position = np.full(self.births.size + 1, -1)
-        position[members] = np.arange(len(members))
-        parents = self._draw("parents", lambda rng, cohort: self.recording.reported_parents(cohort.parents, rng))
         genotyped, genotypes = np.empty(0, int), None
         if self.world.scenario.chip:
             genotyped = np.flatnonzero(mask_of(self.recording.genotyped, self.individuals, self.rank)[rows])
             genotypes = self._genotypes(members[genotyped], ids[genotyped]) if len(genotyped) else None
         records = pd.DataFrame(self.records[rows], ids, pd.Index(self.traits.names, name="trait"), copy=False)
-        individuals = self.individuals.take(rows).set_axis(ids)
-        return Dataset.aligned(individuals, records, Pedigree(position[parents[rows]]), genotypes, genotyped)
+        individuals, pedigree = self.individuals, self.pedigree
+        if keep is not None:
+            # A selecting model must not learn of populations yet to come, in which branches may differ.
+            individuals, pedigree = individuals.take(rows), pedigree.take(keep)
+            individuals["population"] = individuals["population"].cat.remove_unused_categories()
+        return Dataset.aligned(individuals.set_axis(ids), records, pedigree, genotypes, genotyped)
 
     def _genotypes(self, members: np.ndarray, ids: pd.Index) -> Genotypes:
         world, (sites, table) = self.world, self.world.chip

@@ -18,9 +18,8 @@ def _round(item: Round) -> str:
     assert item.step is not None
     step, counts = item.step, item.counts
     criteria = {"random": "at random", "phenotype": "on phenotype", "true": "on true breeding value"}
-    criterion = (
-        criteria[step.select] if isinstance(step.select, str) else f"on {type(step.select).__name__} predictions"
-    )
+    select = step.criteria[0]
+    criterion = criteria[select] if isinstance(select, str) else f"on {type(select).__name__} predictions"
     parents = f"{counts.sires:,} sires and {counts.dams:,} dams" if step.sexes else f"{counts.sires:,} parents"
     kind = {"Self": "selfed offspring", "DoubledHaploids": "doubled haploids"}.get(type(step).__name__, "offspring")
     origins = dict.fromkeys(name for side in step.sides for name in side)

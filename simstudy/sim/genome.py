@@ -55,16 +55,17 @@ class Genome:
         as_ids(self.names, "names", "chromosome")
 
     @staticmethod
-    @lru_cache(64)
     def uniform(*, chromosomes: int = 10, centimorgans: float = 100) -> "Genome":
         """Equal chromosomes, at 1 cM per megabase."""
-        return Genome.from_lengths([centimorgans] * _Lengths(chromosomes=chromosomes).chromosomes)
+        return _uniform(_Lengths(chromosomes=chromosomes, centimorgans=centimorgans))
 
     @classmethod
     def from_lengths(
         cls, centimorgans: Sequence[float] | Mapping[str, float], *, base_pairs: Sequence[float] | None = None
     ) -> Self:
         """Chromosomes of any lengths, as a list or by name; 1 cM per megabase unless `base_pairs` is given."""
+        if not pd.api.types.is_list_like(centimorgans):
+            raise InputError(f"Genome: centimorgans = {centimorgans!r}: must be a list, with one per chromosome")
         named = centimorgans if isinstance(centimorgans, Mapping) else dict(enumerate(centimorgans, start=1))
         lengths = [_Lengths(centimorgans=length).centimorgans for length in named.values()]
         physical = [1e6 * length for length in lengths] if base_pairs is None else base_pairs
@@ -77,7 +78,9 @@ class Genome:
     @classmethod
     def cattle(cls, *, centimorgans: float | None = None) -> Self:
         """The 29 autosomes of ARS-UCD1.2, at 1 cM per megabase or scaled to a total map length."""
-        rate = 1e-6 if centimorgans is None else centimorgans / sum(CATTLE_AUTOSOMES)
+        rate = (
+            1e-6 if centimorgans is None else _Lengths(centimorgans=centimorgans).centimorgans / sum(CATTLE_AUTOSOMES)
+        )
         return cls.from_lengths([rate * length for length in CATTLE_AUTOSOMES], base_pairs=CATTLE_AUTOSOMES)
 
     @classmethod
@@ -145,3 +148,9 @@ class Genome:
 
     def __repr__(self) -> str:
         return f"Genome({len(self.chromosomes)} chromosomes, {100 * self.map_offsets[-1]:,.0f} cM)"
+
+
+@lru_cache(64)
+def _uniform(lengths: _Lengths) -> Genome:
+    """Kept, because every scenario of a grid builds its genome again."""
+    return Genome.from_lengths([lengths.centimorgans] * lengths.chromosomes)

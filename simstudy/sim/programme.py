@@ -46,6 +46,8 @@ def lay_out(founders: Mapping[str, int], steps: Sequence[Step]) -> list[Round]:
             where = f"breeding step {position} ({type(step).__name__} {step.population!r})"
             require_known(f"{where}: source population", [name for side in step.sides for name in side], newest)
             sires, dams = ([newest[name] for name in dict.fromkeys(side)] for side in step.sides)
+            if step.sexes and (sexless := [s.population for s in (*sires, *dams) if s.counts.males is None]):
+                raise InputError(f"{where}: the plants of {sexless[0]!r} have no sex; mate them with Cross")
             last = newest.get(step.population)
             generation = 1 + max(source.generation for source in [*sires, *dams, *([last] if last else [])])
             candidates = sum(s.candidates(0, step.sexes) for s in sires), sum(d.candidates(1, step.sexes) for d in dams)
@@ -55,7 +57,8 @@ def lay_out(founders: Mapping[str, int], steps: Sequence[Step]) -> list[Round]:
             except InputError as error:
                 raise InputError(f"{where}, generation {generation}: {error}") from None
             sides = tuple(source.name for source in sires), tuple(source.name for source in dams)
-            newest[step.population] = Round(step.population, generation, counts, step, sides, herd and herd.name)
+            previous = herd.name if herd else None
+            newest[step.population] = Round(step.population, generation, counts, step, sides, previous)
             rounds.append(newest[step.population])
     return sorted(rounds, key=lambda item: item.generation)
 

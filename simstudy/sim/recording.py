@@ -55,7 +55,7 @@ class Recording:
                 self.missing.get(trait, 0) if isinstance(self.missing, dict) else self.missing for trait in traits
             ]
             turn = rng.permutation(size)[:, None]
-            lost = rng.random((len(traits), size)).T < chance
+            lost = chance > rng.random((len(traits), size)).T
             lost |= (np.arange(len(traits)) + turn) % len(traits) >= (self.traits_each or len(traits))
         return lost
 

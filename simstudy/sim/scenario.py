@@ -2,11 +2,12 @@
 
 from dataclasses import KW_ONLY
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pandas as pd
+from pydantic import BeforeValidator
 
-from simstudy.data.animals import Animals
+from simstudy.data.animals import EVERYONE, Animals
 from simstudy.data.errors import InputError, require_known
 from simstudy.data.size import Size
 from simstudy.data.spec import spec
@@ -16,6 +17,7 @@ from simstudy.sim.breeding import Step
 from simstudy.sim.chip import Chip
 from simstudy.sim.description import describe
 from simstudy.sim.founders import Founders
+from simstudy.sim.founders.forward import Drift
 from simstudy.sim.founders.given import Haplotypes, Trees
 from simstudy.sim.genome import Genome
 from simstudy.sim.programme import Round, base_rounds, lay_out
@@ -52,7 +54,7 @@ class Scenario:
     founders: Founders
     traits: Traits
     chip: Chip | None = None
-    breeding: tuple[Step, ...] = ()
+    breeding: Annotated[tuple[Step, ...], BeforeValidator(lambda v: (v,) if isinstance(v, Step) else v)] = ()
     recording: Recording = Recording()
     response: Response | None = None
     validation: Validation | None = None
@@ -60,8 +62,8 @@ class Scenario:
     def __post_init__(self) -> None:
         self._check_sites()
         self._check_traits()
-        self._check_selection()
         self._check_records()
+        self._check_selection()
 
     @cached_property
     def rounds(self) -> list[Round]:
@@ -87,6 +89,8 @@ class Scenario:
 
     def _check_sites(self) -> None:
         source, qtl, chip = self.founders.source, self.traits.count, self.chip
+        while isinstance(source, Drift):
+            source = source.start
         if isinstance(source, Haplotypes):
             source.positions(self.genome)
             if self.breeding and not source.phased:
@@ -97,8 +101,8 @@ class Scenario:
             raise InputError(f"a chip of {chip.markers:,} markers cannot include {qtl:,} QTL")
         needed = qtl if chip is None else chip.markers + qtl * (not chip.include_qtl)
         if needed > (supply := getattr(source, "supply", None) or needed):
-            markers = chip.markers if chip else 0
-            raise InputError(f"{markers:,} markers and {qtl:,} QTL need {needed:,} sites; the founders have {supply:,}")
+            markers = f"{chip.markers:,} markers and " if chip else ""
+            raise InputError(f"{markers}{qtl:,} QTL need {needed:,} sites; the founders have {supply:,}")
         require_known("Chip: founder population", (chip and chip.populations) or (), self.founders.sizes)
 
     def _check_traits(self) -> None:
@@ -113,6 +117,10 @@ class Scenario:
         for correlation in (traits.population_correlation, *(region.correlation for region in traits.regions)):
             correlation_matrix("Traits: population_correlation", correlation, len(self.founders.sizes))
         require_known("Region: chromosome", [region.chromosome for region in traits.regions], self.genome.names)
+        for region in traits.regions:
+            length = self.genome.chromosomes[self.genome.names.index(region.chromosome)].centimorgans[-1]
+            if region.start >= length:
+                raise InputError(f"Region: start = {region.start:g} is past its chromosome's {length:g} cM")
         levels: dict[str, Any] = {"sex": "MF", "population": self.populations}
         for column, effect in traits.fixed.items():
             if isinstance(effect, dict):
@@ -129,8 +137,8 @@ class Scenario:
         for step in self.breeding:
             index = [step.index] if isinstance(step.index, str) else step.index or ()
             require_known(f"{type(step).__name__}: index trait", index, self.traits.h2)
-            for group in step.training:
-                require_known(f"{type(step).__name__}: training population", group.population or (), self.populations)
+            if step.training != EVERYONE:
+                check_groups(f"{type(step).__name__}: training", step.training, self._outline, self.trait_names)
 
     def _check_records(self) -> None:
         recording, names = self.recording, self.trait_names

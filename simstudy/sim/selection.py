@@ -48,20 +48,24 @@ def _offspring(world: World, births: Births, item: Round) -> Cohort:
     assert step is not None
     young = Pools(*(_candidates(births, names, sex if step.sexes else None) for sex, names in enumerate(item.sides)))
     herd = births[item.previous].herd if item.previous else _NOBODY
+    # A source that has not bred since last time offers the same candidates again, some of them parents by now.
+    young = Pools(*(pool[~np.isin(pool, old)] for pool, old in zip(young, herd, strict=True)))
     everyone = np.flatnonzero(np.bincount(np.concatenate([*young, *herd])))
     luck = world.streams.rng("ties", *item.name).random(len(everyone))
     values = [_values(world, births, item, criterion, everyone) for criterion in step.criteria]
+    merits = [_merit(step, world.scenario.trait_names, by_trait) for by_trait in values]
+    if step.criteria[-1] == "age":
+        firsts = [cohort.first for cohort in births.cohorts]
+        merits[-1] = np.array([c.generation for c in births.cohorts])[np.searchsorted(firsts, everyone, "right") - 1]
 
-    def ranked(pools: Pools, by_trait: np.ndarray | None) -> Pools:
+    def ranked(pools: Pools, merit: np.ndarray | None) -> Pools:
         rows = [np.searchsorted(everyone, pool) for pool in pools]
         rows = [part[np.argsort(luck[part])] for part in rows]
-        if by_trait is not None:
-            # Single precision, so that rounding in a fit cannot reorder equals.
-            merit = _merit(step, world.scenario.trait_names, by_trait).astype(np.float32)
+        if merit is not None:
             rows = [part[np.argsort(-merit[part], kind="stable")] for part in rows]
         return Pools(*(everyone[part] for part in rows))
 
-    chosen = step.choose(counts, ranked(young, values[0]), ranked(herd, values[-1]))
+    chosen = step.choose(counts, ranked(young, merits[0]), ranked(herd, merits[-1]))
     rng = world.streams.rng("matings", *item.name)
     sex = np.full(counts.size, NO_SEX if counts.males is None else FEMALE, np.int8)
     sex[rng.permutation(counts.size)[: counts.males or 0]] = MALE
@@ -80,22 +84,23 @@ def _candidates(births: Births, names: tuple[Name, ...], sex: int | None) -> np.
     return np.concatenate([c.members if sex is None else c.members[c.sex == sex] for c in cohorts])
 
 
-def _merit(step: Step, traits: list[str], values: np.ndarray) -> np.ndarray:
+def _merit(step: Step, traits: list[str], values: np.ndarray | None) -> np.ndarray | None:
+    """The index, in single precision so that rounding in a fit cannot reorder equals."""
+    if values is None:
+        return None
     weights = step.index if isinstance(step.index, dict) else {step.index or traits[0]: 1.0}
-    return values[:, [traits.index(trait) for trait in weights]] @ list(weights.values())
+    weights = {trait: weight for trait, weight in weights.items() if weight}
+    return (values[:, [traits.index(trait) for trait in weights]] @ list(weights.values())).astype(np.float32)
 
 
 def _values(world: World, births: Births, item: Round, criterion: Any, wanted: np.ndarray) -> np.ndarray | None:
-    """What the individuals `wanted` are judged on, per trait; None for chance alone."""
-    if criterion == "random":
+    """What the individuals `wanted` are judged on, per trait; None where no trait plays a part."""
+    if criterion in ("random", "age"):
         return None
     if not isinstance(criterion, str):
         return _predictions(world, births, item, criterion, wanted)
     census = Census(world, births, births.holding(wanted))
-    if criterion == "age":
-        values = np.repeat(census.individuals[["generation"]].to_numpy(float), len(census.traits.h2), axis=1)
-    else:
-        values = census.breeding_values if criterion == "true" else census.records
+    values = census.breeding_values if criterion == "true" else census.records
     return values[np.searchsorted(census.members, wanted)]
 
 
@@ -103,21 +108,15 @@ def _predictions(world: World, births: Births, item: Round, model: Any, wanted: 
     step = item.step
     assert step is not None
     oldest = max(item.generation - (step.depth or item.generation), world.scenario.recording.pedigree_from)
-    named = [group.population for group in step.training]
     holding = births.holding(wanted)
-
-    def in_reach(cohort: Cohort) -> bool:
-        return oldest <= cohort.generation < item.generation and any(
-            cohort.population in (n or [cohort.population]) for n in named
-        )
-
-    census = Census(world, births, [cohort for cohort in births.cohorts if cohort in holding or in_reach(cohort)])
+    cohorts = [c for c in births.cohorts if c in holding or oldest <= c.generation < item.generation]
+    census = Census(world, births, cohorts)
     generation, rows = census.individuals["generation"].to_numpy(), np.searchsorted(census.members, wanted)
     trains = mask_of(step.training, census.individuals, census.rank) & (generation >= oldest)
-    keep = trains.copy()
-    keep[rows] = True
+    keep = census.pedigree.ancestry(np.union1d(np.flatnonzero(trains), rows))
     if not step.candidate_records:
-        trains &= generation < item.generation - 1
+        young = np.concatenate([births[name].members for side in item.sides for name in side])
+        trains &= (generation < item.generation - 1) & ~np.isin(census.members, young)
     data = census.dataset(keep)
     ids = data.ids[(np.cumsum(keep) - 1)[rows]]
     # As in validation, a model need not predict the ungenotyped where some candidates are genotyped.

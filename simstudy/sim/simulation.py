@@ -38,6 +38,7 @@ class Simulation(Sample):
     """
 
     truth: Truth = field()
+    scenario: Scenario
     world: World
     births: Births
     response_quality: pd.DataFrame | None = None
@@ -53,9 +54,11 @@ class Simulation(Sample):
             known = [cohort for cohort in births.cohorts if cohort.generation >= scenario.recording.pedigree_from]
             census = Census(world, births, known)
             data = census.dataset()
-            return cls(data, key, census.luck, truth=census.truth(data.ids), world=world, births=births)
+            truth = census.truth(data.ids)
+            return cls(data, key, census.luck, truth=truth, scenario=scenario, world=world, births=births)
 
-        simulation = stages.get(key, record)
+        cached = stages.get(key, record)
+        simulation = replace(cached, scenario=scenario, truth=_own_copy(cached.truth))
         if scenario.response is None:
             return simulation
         tested = np.zeros(len(simulation.luck), bool)
@@ -67,10 +70,11 @@ class Simulation(Sample):
         return replace(simulation, data=data, key=key, shrinkage=shrinkage, response_quality=quality)
 
     def realised(self) -> list[pd.DataFrame]:
-        """Realised parameters beside the requested ones, and `trends` if anything was selected."""
-        world, scenario = self.world, self.world.scenario
+        """Realised and requested parameters, and `trends` if a step states `select` or nothing is tested."""
+        world, steps = self.world, self.scenario.breeding
         tables = realised.of_traits(world, self.births) + realised.of_populations(world, self.births, self.data)
-        tables += [self.trends()] if any(item.selects for item in scenario.rounds) else []
+        if any(step.select is not None or step.criteria[1:] or not self.scenario.validation for step in steps):
+            tables.append(self.trends())
         return tables + ([] if self.response_quality is None else [self.response_quality])
 
     def trends(self) -> pd.DataFrame:
@@ -96,6 +100,17 @@ class Simulation(Sample):
 
     def __repr__(self) -> str:
         return f"Simulation({self.data})"
+
+
+def _own_copy(truth: Truth) -> Truth:
+    """Tables that a caller can edit without changing the cache's. pandas copies their values only when written to."""
+
+    def twin(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {name: twin(table) for name, table in part.items()}
+        return part.copy(deep=False) if isinstance(part, pd.DataFrame) else part
+
+    return Truth(**twin(vars(truth)))
 
 
 @spec

@@ -100,7 +100,8 @@ class Request:
         """Exactly the sites asked for."""
         # Sites that fall where they will must be plentiful before an even choice among them is even.
         enough = self.count * (4 if self.even and pool.ancestry else 1)
-        parts, asked, found, batch = [], 0, 0, enough
+        parts: list[Sites] = []
+        asked, found, batch = 0, 0, enough
         while found < enough and asked < 500 * enough and not (parts and pool.finite):
             parts.append(self._passing(pool.draw(batch, self.even and not parts, rng)))
             asked, found = asked + batch, found + len(parts[-1])

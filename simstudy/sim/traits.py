@@ -1,10 +1,11 @@
 """What the user declares about traits."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from simstudy.data.errors import InputError, require_known
 from simstudy.data.spec import Correlation, Count, Frequency, Names, NonNegative, Positive, Whole, spec
@@ -38,6 +39,10 @@ class Region:
     start: NonNegative = 0.0
     end: Positive | None = None
 
+    def __post_init__(self) -> None:
+        if self.end is not None and self.end <= self.start:
+            raise InputError(f"end = {self.end:g} must be past start = {self.start:g}")
+
 
 @spec
 class Effect:
@@ -57,7 +62,16 @@ class Effect:
 
 
 def _rows(value: Any) -> Any:
-    return value if isinstance(value, str) else np.asarray(value, float).reshape(len(value), -1).tolist()
+    return np.asarray(value, float).reshape(len(value), -1).tolist() if np.ndim(value) else value
+
+
+def _by_trait(value: Any) -> Any:
+    if not isinstance(value, Mapping) or not value:
+        raise InputError("must name each trait, as in {'milk': 0.3}")
+    return value
+
+
+Effects = Annotated[Literal["normal", "gamma", "equal"] | tuple[tuple[FiniteFloat, ...], ...], BeforeValidator(_rows)]
 
 
 @spec
@@ -96,30 +110,26 @@ class Traits:
         True values are measured from the mean of this generation, in this population or in all.
     """
 
-    h2: dict[str, Heritability | dict[str, Heritability]]
+    h2: Annotated[dict[str, Heritability | dict[str, Heritability]], BeforeValidator(_by_trait)]
     _: KW_ONLY
     qtl: Count | dict[Names, Count] = 500
-    effects: Annotated[Literal["normal", "gamma", "equal"] | tuple[tuple[float, ...], ...], BeforeValidator(_rows)] = (
-        "normal"
-    )
+    effects: Effects = "normal"
     shape: Positive = 0.4
     variance: Positive | dict[str, Positive | dict[str, Positive]] = 1.0
     correlation: Correlations = 0.0
     residual_correlation: Correlations = 0.0
     population_correlation: Correlations = 1.0
     regions: tuple[Region, ...] = ()
-    dominance: float = 0.0
+    dominance: FiniteFloat = 0.0
     dominance_sd: NonNegative = 0.0
     sex: dict[str, Literal["M", "F"]] = field(default_factory=dict)
-    mean: float | dict[str, float] = 0.0
-    fixed: dict[str, Effect | dict[str | int, float]] = field(default_factory=dict)
+    mean: FiniteFloat | dict[str, FiniteFloat] = 0.0
+    fixed: dict[str, Effect | dict[str | int, FiniteFloat]] = field(default_factory=dict)
     min_maf: Frequency = 0.01
     base_generation: Whole = 0
     base_population: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.h2:
-            raise InputError("h2 needs at least one trait")
         for name in ("variance", "sex", "mean"):
             require_known(f"{name}: trait", value if isinstance(value := getattr(self, name), dict) else (), self.h2)
         for name in ("correlation", "residual_correlation"):

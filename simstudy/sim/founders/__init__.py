@@ -35,6 +35,10 @@ class Founders:
 
     source: Any
 
+    def __post_init__(self) -> None:
+        if not hasattr(self.source, "pool"):
+            raise InputError("build it with a class method, such as Founders.single(100)")
+
     @classmethod
     def single(
         cls, size: int | History, *, name: str = "main", sample: int | None = None, model: Ancestry = "hudson"
@@ -74,7 +78,7 @@ class Founders:
     @classmethod
     def from_demography(cls, demography: Any, *, sample: Mapping[str, int], model: Ancestry = "hudson") -> Self:
         """`sample` founders by population from an `msprime.Demography`, a demes graph or a demes file."""
-        return cls(Demographic(as_demography(demography), dict(sample), model))
+        return cls(Demographic(as_demography(demography), sample, model))  # type: ignore[arg-type]
 
     @classmethod
     def from_trees(cls, trees: Any) -> Self:
@@ -97,16 +101,20 @@ class Founders:
     ) -> Self:
         """An array of 0 and 1, founders x 2 x sites. `markers` has each site's chromosome and position."""
         alleles = np.asarray(haplotypes)
+        markers = pd.DataFrame(markers)
         require_known("Founders: markers column", ("chromosome", "position"), markers.columns)
         if alleles.shape[1:] != (2, len(markers)) or not np.isin(alleles, (0, 1)).all():
             raise InputError(f"Founders: haplotypes must be 0 or 1, founders x 2 x {len(markers)}; got {alleles.shape}")
-        order, sizes = grouped(pd.RangeIndex(len(alleles)), None if populations is None else pd.Series(populations))
+        if populations is not None and len(populations) != len(alleles):
+            raise InputError(f"Founders: populations has {len(populations):,} entries for {len(alleles):,} founders")
+        labels = None if populations is None else pd.Series(list(populations))
+        order, sizes = grouped(pd.RangeIndex(len(alleles)), labels)
         table = marker_table(markers if "counted" in markers else markers.assign(counted="B", other="A"))
         return cls(Haplotypes(bits.pack(alleles[order] == 1), table, sizes, True, {}))
 
     @classmethod
     def from_vcf(cls, path: str | os.PathLike[str], *, populations: Mapping[str, str] | None = None) -> Self:
-        """A phased VCF, with each sample's population by id. Sites with a missing call or a third allele are dropped."""
+        """A phased VCF, with the populations by sample id. Sites with a missing call or a third allele are dropped."""
         sources = {Path(path).name: file_digest(Path(path))}
         haplotypes, ids, markers, dropped = read_haplotypes(Path(path))
         if dropped:

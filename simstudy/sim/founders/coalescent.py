@@ -101,6 +101,8 @@ class Split:
     def __post_init__(self) -> None:
         if not self.populations:
             raise InputError("needs at least one population")
+        if len(self.populations) > 1 and not (self.ancestral_size and self.generations_ago):
+            raise InputError("several populations need an ancestral_size and generations_ago")
         _check_samples(self.sizes, {name: history.at(0) for name, history in self.populations.items()})
 
     @property
@@ -162,7 +164,7 @@ def as_demography(source: Any) -> Any:
         return source.copy()
     try:
         graph = demes.load(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
-        return msprime.Demography.from_demes(demes.Graph.fromdict(_without_linear_epochs(graph.asdict())))
+        return msprime.Demography.from_demes(demes.Graph.fromdict(_without_linear_epochs(dict(graph.asdict()))))
     except Exception as error:  # demes and its YAML parser share no base class
         raise InputError(f"Founders: demography = {str(source)[:80]!r}: {error}") from None
 

@@ -23,6 +23,8 @@ class Equilibrium:
     frequency: Share | tuple[Share, ...] | dict[str, Share]
 
     def __post_init__(self) -> None:
+        if not self.sizes or self.frequency == ():
+            raise InputError("needs at least one population and one frequency")
         if isinstance(self.frequency, dict):
             require_known("frequency: population", self.frequency, self.sizes)
             require_known("a frequency for population", self.sizes, self.frequency)
@@ -72,6 +74,11 @@ class Drift:
         if min(*self.start.sizes.values(), *self.sizes.values()) < 2:
             raise InputError("every population needs at least 2 individuals")
 
+    @property
+    def phase(self) -> int:
+        """How many phases of drift come before this one. Each needs random streams of its own."""
+        return self.start.phase + 1 if isinstance(self.start, Drift) else 0
+
     def sizes_at(self, ago: int) -> dict[str, int]:
         histories = self.size if isinstance(self.size, dict) else dict.fromkeys(self.start.sizes, self.size)
         return {
@@ -82,10 +89,6 @@ class Drift:
     @property
     def sizes(self) -> dict[str, int]:
         return self.sizes_at(0)
-
-    @property
-    def supply(self) -> int | None:
-        return getattr(self.start, "supply", None)
 
     def pool(self, genome: Genome, streams: Streams) -> Pool:
         return _Drifted(self, self.start.pool(genome, streams), genome, streams)
@@ -112,9 +115,9 @@ class _Drifted:
     def draw(self, count: int, even: bool, rng: np.random.Generator) -> Sites:
         sites, before = self.start.draw(count, even, rng), list(self.source.start.sizes.values())
         track, haplotypes = Track.of(self.genome, sites.positions), sites.haplotypes(sum(before))
-        matings = self.streams.rng("drift", self.source.generations)
+        matings = self.streams.rng("drift", self.source.phase)
         # Where every batch is the same sites, it must also get the same mutations.
-        mutations = self.streams.rng("recurrent mutation") if self.finite else rng
+        mutations = self.streams.rng("recurrent mutation", self.source.phase) if self.finite else rng
         for ago in reversed(range(self.source.generations)):
             now = list(self.source.sizes_at(ago).values())
             parents = [

@@ -97,9 +97,13 @@ class Trees:
             loaded = [tskit.load(os.fspath(p)) if isinstance(p, str | os.PathLike) else p for p in parts]
         except (OSError, EOFError, tskit.FileFormatError) as error:
             raise InputError(f"Founders: {source} is not a tree sequence: {error}") from None
+        if not loaded or not all(isinstance(trees, tskit.TreeSequence) for trees in loaded):
+            raise InputError(f"Founders: trees = {str(source)[:80]}: must be tree sequences or their files")
         first = loaded[0]
         if first.num_samples % 2 or any(trees.num_samples != first.num_samples for trees in loaded):
             raise InputError(f"Founders: needs two samples per founder, not {[t.num_samples for t in loaded]}")
+        if any(np.ptp(trees.nodes_time[trees.samples()]) for trees in loaded):
+            raise InputError("Founders: the samples are of different ages; simplify the trees to one generation's")
         names = [_population_name(first, number) for number in first.nodes_population[first.samples()[::2]]]
         order, self.sizes = grouped(pd.RangeIndex(len(names)), pd.Series(names))
         paired = (2 * order[:, None] + [0, 1]).ravel()

@@ -71,7 +71,8 @@ def linear_cuts(recent: float, old: float, recent_size: float, old_size: float) 
 
 
 def _as_history(value: Any) -> Any:
-    return History({0: value}) if isinstance(value, int | float | np.number) else value
+    sizes: dict[int, Any] = {0: value}
+    return History(sizes) if isinstance(value, int | float | np.number) else value
 
 
 #: A `History`, or a constant size.

@@ -1,0 +1,71 @@
+"""Impossible designs and slips of the pen are refused when declared, by name and with both numbers."""
+
+import pytest
+from sim_designs import by_hand, scenario, simulate
+
+import simstudy as ss
+
+Y = {"y": 0.3}
+THREE_SITES = by_hand([[[0, 1, 0], [1, 0, 1]]] * 4, [1, 2, 3])
+
+
+def programme(*steps):
+    return scenario(breeding=steps)
+
+
+MISTAKES = {
+    "sires = 51 is more than the 50 candidates": lambda: programme(ss.Breed("main", sires=51)),
+    "generation 2: dams = 40 is more than the 30": lambda: programme(
+        ss.Breed("main", generations=2, dams=40, offspring=60)
+    ),
+    "dams = 70 is more than the 60": lambda: programme(
+        ss.Breed("main", generations=2, dams=[50, 70], offspring=20, replacement=(1, 0.2))
+    ),
+    "sires = 20 is more than the 10 dams": lambda: programme(ss.Breed("main", sires=20, dams=10)),
+    "males = 30 is more than the 20 offspring": lambda: programme(ss.Breed("main", males=30, offspring=20)),
+    "parents = 101 is more than the 100": lambda: programme(ss.Self("main", parents=101)),
+    "crosses = 7 is more than the 6 pairs": lambda: programme(ss.Cross("main", parents=4, crosses=7)),
+    "offspring = 2 is fewer than the 4 crosses": lambda: programme(ss.Cross("main", crosses=4, offspring=2)),
+    "have no sex": lambda: programme(ss.Self("main"), ss.Breed("main")),
+    "'mian' is unknown .did you mean 'main'": lambda: programme(ss.Breed("mian")),
+    "index trait 'z' is unknown": lambda: programme(ss.Breed("main", index="z")),
+    "training: generation 7": lambda: programme(ss.Breed("main", training=7)),
+    "sires has 3 entries for generations = 2": lambda: ss.Breed("main", generations=2, sires=[1, 2, 3]),
+    "'sire' is unknown .did you mean 'sires'": lambda: ss.Breed("main", sire=3),
+    "select = 'ebv'.*'phenotype'": lambda: ss.Breed("main", select="ebv"),
+    "cull = 'old'.*'age'": lambda: ss.Breed("main", cull="old"),
+    "generation 1.*base_generation = 1": lambda: scenario(
+        traits=ss.Traits(Y, base_generation=1), breeding=[ss.Breed("main", select="true")]
+    ),
+    "3 markers and 1 QTL need 4 sites; the founders have 3": lambda: scenario(
+        founders=THREE_SITES, traits=ss.Traits(Y, qtl=1), chip=ss.Chip(3)
+    ),
+    "need 60 sites; the founders have 3": lambda: scenario(founders=THREE_SITES.drift(2)),
+    "50 markers cannot include 60 QTL": lambda: scenario(chip=ss.Chip(50, include_qtl=True)),
+    "keep = 60 is more than markers = 50": lambda: ss.Chip(50, keep=60),
+    "200 founders of 'main' are more than its size of 100": lambda: ss.Founders.single(100, sample=200),
+    "class method": lambda: ss.Founders(100),
+    "Traits: h2 = 1.5: must be less than or equal to 1": lambda: ss.Traits({"y": 1.5}),
+    "Traits: h2 = 0.3: must name each trait": lambda: ss.Traits(0.3),
+    "Traits: h2 = 'high'": lambda: ss.Traits({"y": "high"}),
+    "Traits: effects = 1.0": lambda: ss.Traits(Y, effects=1.0),
+    "Traits: dominance = nan": lambda: ss.Traits(Y, dominance=float("nan")),
+    "end = 10 must be past start = 50": lambda: ss.Region(1, start=50, end=10, correlation=0),
+    "start = 500 is past its chromosome's 100 cM": lambda: scenario(
+        traits=ss.Traits(Y, regions=[ss.Region(1, start=500, correlation=0)])
+    ),
+    "centimorgans = -5": lambda: ss.Genome.cattle(centimorgans=-5),
+    "one per chromosome": lambda: ss.Genome.from_lengths(100),
+    "traits_each = 2 is more than the 1 traits": lambda: scenario(recording=ss.Recording(traits_each=2)),
+    "generation 3 is unknown": lambda: scenario(validation=ss.Forward(test=3)),
+    r"needs about [\d,.]+ GB of memory; this machine has": lambda: simulate(
+        breeding=[ss.Breed("main", offspring=10**11)]
+    ),
+    "dominance caps it": lambda: simulate(traits=ss.Traits({"y": 0.99}, dominance=1)),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_refused(message):
+    with pytest.raises(ss.InputError, match=message):
+        MISTAKES[message]()

@@ -35,7 +35,7 @@ def guo2014(
     require_known("missing", [missing], ("none", "I", "II"))
     return Scenario(
         genome=Genome.uniform(chromosomes=5, centimorgans=100),
-        # The start is not stated; ours is linkage equilibrium at 0.5, without mutation. Loci that drift to fixation stay.
+        # The start is not stated; ours is linkage equilibrium at 0.5, without mutation. Loci that become fixed stay.
         founders=Founders.equilibrium({"dairy": 100}).drift(50),
         chip=Chip(markers, spacing="even", min_maf=0),
         traits=Traits(

@@ -63,7 +63,7 @@ def zhou2026(
                 depth=depth,
             )
         )
-    # Not stated: 3,000 reference animals per population from four generations, and 1,000 test animals from the last two.
+    # Not stated: 3,000 reference animals per population from four generations, and 1,000 tested from the last two.
     training, tested = tuple(range(last - 5, last - 1)), Animals(generation=(last - 1, last), count=scaled(500))
     return Scenario(
         genome=Genome.cattle(centimorgans=2715.85),

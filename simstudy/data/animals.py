@@ -81,6 +81,8 @@ class Animals:
 def _as_groups(value: Any) -> Any:
     if isinstance(value, Animals):
         return (value,)
+    if isinstance(value, str | float | None):
+        raise InputError("must be generation numbers or Animals, such as ss.Animals(share=0.5)")
     items = [value] if isinstance(value, int | np.integer) else list(value)
     if items and all(isinstance(item, int | np.integer) for item in items):
         return (Animals(generation=tuple(map(int, items))),)

@@ -134,8 +134,13 @@ class Genotypes:
         return len(self.ids), len(self._markers)
 
     @cached_property
+    def calls_key(self) -> str:
+        """The content key of the calls alone, whatever they are labelled."""
+        return digest(self.planes, self.shape)
+
+    @cached_property
     def key(self) -> str:
-        return digest(self.planes, self.ids, self._markers)
+        return digest(self.calls_key, self.ids, self._markers)
 
     def rows(self, ids: Iterable[Any]) -> np.ndarray:
         """The positions of these individuals."""

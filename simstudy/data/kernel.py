@@ -32,7 +32,7 @@ class _SharedCache(FunctionCache):
     """numba's disk cache, with a lock between processes and a key that sees edits to callees in other files."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        sources = b"".join(Path(name).read_bytes() for name in sorted(_files(self._py_func)))
+        sources = b"".join(Path(name).read_bytes() for name in sorted({__file__, *_files(self._py_func)}))
         return super()._index_key(sig, codegen), hashlib.sha256(sources).hexdigest()
 
     def _lock(self) -> FileLock:
@@ -62,8 +62,8 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 kernel = _compiler()
 #: For loops whose floating-point sums may be reordered, which lets them use vector registers.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
-#: For a few lines in the middle of another kernel's inner loop.
-inline_kernel = _compiler(forceinline=True)
+#: For a few lines in another kernel's inner loop. They may not make arrays, and so need not count references to any.
+inline_kernel = _compiler(forceinline=True, _nrt=False)
 #: For what kernels call that is written as LLVM instructions.
 kernel_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 

@@ -33,7 +33,7 @@ _BOOKKEEPING = frozenset(
 
 @functools.cache
 def is_users_file(name: str) -> bool:
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), PACKAGE]
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(PACKAGE)]
     path = Path(name).resolve()
     installed = any(path.is_relative_to(Path(library).resolve()) for library in libraries)
     return path.suffix == ".py" and not installed and not {"site-packages", "dist-packages"} & set(path.parts)
@@ -193,7 +193,7 @@ def _library_name(module: str, name: str) -> str:
 def _read_code(code: CodeType) -> tuple[str, frozenset[str], tuple[str, ...], tuple[str, ...]]:
     """A code object's instructions, all names in it, the globals that it loads and the modules that it imports."""
     steps: list[Any] = [code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable]
-    names, loaded, imports = set(code.co_names), [], []
+    names, loaded, imports = set(code.co_names), list[str](), list[str]()
     instructions = list(dis.get_instructions(code))
     for position, step in enumerate(instructions):
         argument = step.argval

@@ -50,13 +50,14 @@ def _explain(owner: type, error: pydantic.ValidationError) -> str:
     name = fields[place].name if isinstance(place, int) else place
     if fault["type"].startswith("missing"):
         return f"{owner.__name__}: {name} is required"
-    rule = str(cause) if cause else fault["msg"].replace("Input should", "must")
+    rule = str(cause) if cause else fault["msg"].replace("Input should", "must").replace("a dictionary or an ", "an ")
     return f"{owner.__name__}: {name} = {repr(fault['input'])[:80]}: {rule}"
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def spec(cls: type[T]) -> type[T]:
     """Make a frozen dataclass whose annotations are enforced. Faults are raised as `InputError`."""
+    own_repr = vars(cls).get("__repr__")
     checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
     build = checked.__init__
 
@@ -67,7 +68,7 @@ def spec(cls: type[T]) -> type[T]:
             raise InputError(_explain(checked, error)) from None
 
     checked.__init__ = init
-    checked.__repr__ = _short_repr
+    checked.__repr__ = own_repr or _short_repr
     return checked
 
 

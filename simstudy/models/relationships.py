@@ -60,14 +60,16 @@ class Genomic:
 
     @property
     def key(self) -> str:
-        return digest("G", self.genotypes, self.z.groups, self.z.scales)
+        return digest("G", self.genotypes.calls_key, self.z.groups, self.z.scales)
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         """A fresh copy of G among these rows. When they are most of the whole, the whole is made once and kept."""
         size, key = len(self.individuals), self.key
         if key in stages or (len(rows) > 0.45 * size and 16 * size**2 < stages.capacity):
             whole = stages.get(key, self.z.cross)
-            block = whole.copy() if np.array_equal(rows, np.arange(size)) else _square(whole, rows)
+            if np.array_equal(rows, np.arange(size)):
+                return whole / self.scale
+            block = _square(whole, rows)
         else:
             block = self.z.take(rows).cross()
         block /= self.scale

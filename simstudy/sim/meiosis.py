@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.data.bits import frozen, pack
 from simstudy.data.kernel import inline_kernel, kernel
 from simstudy.data.pedigree import Pedigree
+from simstudy.data.vectors import copy_eight
 from simstudy.sim.genome import Genome
 
 
@@ -46,7 +47,7 @@ def _switches(state: np.uint64, starts: np.ndarray, out: np.ndarray) -> int:
     return count
 
 
-@inline_kernel
+@kernel
 def _room(starts: np.ndarray) -> np.ndarray:
     return np.empty(2 * len(starts) + int(starts[-1] + 12 * np.sqrt(starts[-1])) + 40)
 
@@ -67,6 +68,19 @@ def all_switches(seeds: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
             places[total] = room[k]
             total += 1
     return places, counts
+
+
+@inline_kernel
+def _copy(
+    flat: np.ndarray, child: np.uint64, strand: np.uint64, start: np.uint64, stop: np.uint64, words: np.uint64
+) -> None:
+    """Copy some words of a strand, a vector at a time. What that copies too many, the next stretch overwrites."""
+    while start < stop and start + np.uint64(8) <= words:
+        copy_eight(flat, child + start, strand + start)
+        start += np.uint64(8)
+    while start < stop:
+        flat[child + start] = flat[strand + start]
+        start += np.uint64(1)
 
 
 @kernel
@@ -95,13 +109,11 @@ def _pass_down(
                 word = np.uint64(site >> 6)
                 if word == words:
                     break
-                for w in range(done, word + one):
-                    flat[child + w] = flat[strand + w]
+                _copy(flat, child, strand, done, word + one, words)
                 after = ~np.uint64(0) << np.uint64(site & 63)
                 flat[child + word] ^= (flat[strand + word] ^ flat[other + word]) & after
                 strand, other, done = other, strand, word + one
-            for w in range(done, words):
-                flat[child + w] = flat[strand + w]
+            _copy(flat, child, strand, done, words, words)
 
 
 @kernel

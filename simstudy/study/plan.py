@@ -70,7 +70,7 @@ class Plan:
     @classmethod
     def of(cls, study: Study, source: Source) -> "Plan":
         axes = {key: levels_of(key, given) for key, given in study.grid.items()}
-        references: dict[str, Any] = study.references or {"": None}
+        references: dict[str, Any] = {**study.references} or {"": None}
         cells = math.prod(map(len, axes.values())) * study.replicates * len(references) * max(len(study.models), 1)
         if cells > MOST_CELLS:
             raise InputError(f"this study has at least {cells:,} cells; the limit is {MOST_CELLS:,}")

@@ -17,7 +17,7 @@ class Progress:
         self.note = ""
         self._live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._shown = -1e9 if self._live else time.monotonic()
-        #: When the first cell of this run came back, and how many were finished then: start-up says nothing of the rest.
+        #: When the first cell of this run came back, and how many were finished then: start-up is no guide to the rest.
         self._first: tuple[float, int] | None = None
 
     def add(self, failed: bool) -> None:

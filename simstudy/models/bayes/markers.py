@@ -5,24 +5,24 @@ the products of all sixteen with the residuals in one pass, samples them in turn
 cross-products, and updates the residuals in a second pass. That is exactly single-site Gibbs sampling.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
 from simstudy.data.crossproduct import Centred
-from simstudy.data.kernel import inline_kernel
-
-#: numba supplies an intrinsic's first argument, which type checkers cannot know.
-intrinsic: Any = extending.intrinsic
+from simstudy.data.kernel import inline_kernel, kernel_intrinsic
+from simstudy.data.vectors import data_of, multiply_add, splat
 
 GROUP = 16
 _LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(ir.IntType(32), _LANES)
-#: The passes mask a marker's two bits without shifting them down, which leaves its dosage multiplied by this.
-_PLACE = 4.0 ** (np.arange(GROUP) % 8)
+_PLACE = 4.0 ** (np.arange(GROUP) % 4 - 4)
+#: A group as `scaled_row` wants it.
+ROW = (0,) * GROUP
 
 
 class Markers(NamedTuple):
@@ -78,41 +78,35 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
 
 # LLVM's own vectoriser will not keep sixteen sums in registers, so these two loops are written as vector code, which
 # LLVM then fits to whatever registers the processor has.
-def _pointers(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    arrays = zip(signature.args[:3], args, strict=False)
-    return [context.make_array(kind)(context, builder, value).data for kind, value in arrays]
-
-
 def _vector_at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    single = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(single, single, ir.Constant(_INTEGERS, [0] * _LANES))
-
-
 def _dosages(builder: Any, words: Any, index: Any) -> list[Any]:
-    low = builder.load(_vector_at(builder, words, index, _INTEGERS), align=4)
-    halves = low, builder.lshr(low, ir.Constant(_INTEGERS, [16] * _LANES))
-    masks = [ir.Constant(_INTEGERS, [3 << 2 * k] * _LANES) for k in range(8)]
-    return [builder.sitofp(builder.and_(half, mask), _FLOATS) for half in halves for mask in masks]
+    """Each marker as the float 1 + dosage * `_PLACE`: its two bits, dropped into the mantissa of 1.0."""
+
+    def each(value: int) -> Any:
+        return ir.Constant(_INTEGERS, [value] * _LANES)
+
+    word = builder.load(_vector_at(builder, words, index, _INTEGERS), align=4)
+    quarters = [builder.shl(word, each(15)), builder.shl(word, each(7))]
+    quarters += [builder.lshr(word, each(1)), builder.lshr(word, each(9))]
+    fields = [builder.and_(quarter, each(3 << 15 + 2 * k)) for quarter in quarters for k in range(4)]
+    return [builder.bitcast(builder.or_(field, each(0x3F800000)), _FLOATS) for field in fields]
 
 
-def _multiply_add(builder: Any, x: Any, y: Any, total: Any) -> Any:
-    return builder.fadd(builder.fmul(x, y, flags=["contract"]), total, flags=["contract"])
-
-
-@intrinsic
+@kernel_intrinsic
 def _products(context: Any, words: Any, residuals: Any, out: Any, offset: Any, start: Any, stop: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        (words, residuals, out), (offset, start, stop) = _pointers(context, builder, signature, args), args[3:]
-        slots = [cgutils.alloca_once_value(builder, ir.Constant(_FLOATS, [0.0] * _LANES)) for _ in range(GROUP)]
+        words, residuals, out = (data_of(context, builder, signature.args[k], args[k]) for k in range(3))
+        offset, start, stop = args[3:]
+        total, *slots = (cgutils.alloca_once_value(builder, ir.Constant(_FLOATS, None)) for _ in range(GROUP + 1))
         with cgutils.for_range_slice(builder, start, stop, start.type(_LANES)) as (index, _):
             values = builder.load(_vector_at(builder, residuals, index, _FLOATS), align=4)
+            builder.store(builder.fadd(builder.load(total), values), total)
             for slot, dosage in zip(slots, _dosages(builder, words, builder.add(offset, index)), strict=True):
-                builder.store(_multiply_add(builder, dosage, values, builder.load(slot)), slot)
-        sums = [builder.load(slot) for slot in slots]
+                builder.store(multiply_add(builder, dosage, values, builder.load(slot)), slot)
+        sums = [builder.fsub(builder.load(slot), builder.load(total)) for slot in slots]
         even, odd = (ir.Constant(_INTEGERS, list(range(first, 2 * _LANES, 2))) for first in (0, 1))
         while len(sums) > 1:  # pairwise, until lane k holds the whole of sum k
             pairs = zip(sums[::2], sums[1::2], strict=True)
@@ -125,25 +119,35 @@ def _products(context: Any, words: Any, residuals: Any, out: Any, offset: Any, s
     return types.void(words, residuals, out, types.int64, types.int64, types.int64), build
 
 
-@intrinsic
+@kernel_intrinsic
 def _subtract(
     context: Any, words: Any, residuals: Any, changes: Any, offset: Any, start: Any, stop: Any, shift: Any
 ) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        (words, residuals, changes), (offset, start, stop, shift) = (
-            _pointers(context, builder, signature, args),
-            args[3:],
-        )
+        words, residuals, changes = (data_of(context, builder, signature.args[k], args[k]) for k in range(3))
+        offset, start, stop, shift = args[3:]
         loaded = [builder.load(builder.gep(changes, [start.type(k)])) for k in range(GROUP)]
-        factors = [
-            _splat(builder, builder.fmul(v, v.type(-1 / place))) for v, place in zip(loaded, _PLACE, strict=True)
+        factors = [builder.fmul(v, v.type(-1 / place)) for v, place in zip(loaded, _PLACE, strict=True)]
+        following = builder.add(
+            offset,
+            cgutils.unpack_tuple(builder, context.make_array(signature.args[0])(context, builder, args[0]).shape)[1],
+        )
+        kind = ir.FunctionType(ir.VoidType(), [words.type, *[ir.IntType(32)] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # Two chains of additions, each starting at minus the sum of the ones that it will meet.
+        firsts = [
+            builder.fsub(begin, reduce(builder.fadd, factors[k::2])) for k, begin in enumerate((shift, shift.type(0)))
         ]
+        firsts, factors = ([splat(builder, value, _LANES) for value in values] for values in (firsts, factors))
         with cgutils.for_range_slice(builder, start, stop, start.type(_LANES)) as (index, _):
-            place = _vector_at(builder, residuals, index, _FLOATS)
-            sums = [builder.load(place, align=4), _splat(builder, shift)]
+            # The next group's words can be on their way from memory meanwhile.
+            builder.call(
+                prefetch, [builder.gep(words, [builder.add(following, index)]), *map(ir.IntType(32), (0, 2, 1))]
+            )
+            place, sums = _vector_at(builder, residuals, index, _FLOATS), list(firsts)
             for k, dosage in enumerate(_dosages(builder, words, builder.add(offset, index))):
-                sums[k % 2] = _multiply_add(builder, dosage, factors[k], sums[k % 2])
-            builder.store(builder.fadd(*sums), place, align=4)
+                sums[k % 2] = multiply_add(builder, dosage, factors[k], sums[k % 2])
+            builder.store(builder.fadd(builder.load(place, align=4), builder.fadd(*sums)), place, align=4)
 
     return types.void(words, residuals, changes, types.int64, types.int64, types.int64, types.float32), build
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.data.kernel import inline_kernel, kernel, vector_kernel
+from simstudy.data.vectors import scaled_row
 from simstudy.models.bayes.chain import Chain, deduct, project, sums_of_squares
-from simstudy.models.bayes.markers import GROUP, products, subtract
+from simstudy.models.bayes.markers import GROUP, ROW, products, subtract
 from simstudy.models.bayes.priors import FIXED, Mixture, cholesky, draw, invert
 
 #: Classes of the histogram from which a block's correlation gets its interval.
@@ -34,13 +35,16 @@ def _draw_class(
     last = len(odds) - 1
     variance = 1 / (information + precision / mixture.sizes[last])
     top = pull * pull * variance / 2
+    last_odds = mixture.shares[last] * np.sqrt(variance * precision / mixture.sizes[last])
+    if last == 1:  # the logarithm does not wait for the previous marker, as an exponential would
+        return int(top > np.log(mixture.shares[0] * (1 - chance) / (chance * last_odds)))
     odds[0] = mixture.shares[0] * np.exp(-top)
     for k in range(1, last):
         own = 1 / (information + precision / mixture.sizes[k])
         odds[k] = odds[k - 1] + mixture.shares[k] * np.sqrt(own * precision / mixture.sizes[k]) * np.exp(
             pull * pull * own / 2 - top
         )
-    chance *= odds[last - 1] + mixture.shares[last] * np.sqrt(variance * precision / mixture.sizes[last])
+    chance *= odds[last - 1] + last_odds
     chosen = 0
     for k in range(last):
         chosen += chance > odds[k]
@@ -67,9 +71,7 @@ def _sweep(
             for k in range(GROUP):
                 changes[a, k], noise[k, a] = 0, rng.standard_normal()
         for row in range(len(along)):
-            a, amount = owner[row], along[row]
-            for k in range(GROUP):
-                pulls[a, k] -= loadings[group, row, k] * amount
+            scaled_row(pulls, owner[row], True, -along[row], loadings, group * len(along) + row, ROW)
         for k in range(GROUP * mixed):
             chances[k] = rng.random()
         for k in range(min(GROUP, len(effects) - GROUP * group)):
@@ -106,8 +108,7 @@ def _sweep(
             for a in range(p):
                 change = np.float32(new[a] - effects[j, a])
                 changes[a, k], effects[j, a] = change, new[a]
-                for later in range(GROUP):
-                    pulls[a, later] -= grams[a, group, k, later] * change
+                scaled_row(pulls, a, True, -change, grams, (a * grams.shape[1] + group) * GROUP + k, ROW)
         for a in range(p):
             subtract(markers, a, group, changes[a], residuals)
         for row in range(len(along)):

@@ -4,38 +4,10 @@ Unknowns are rows of one array: each individual's channels, then the other effec
 whose lengths alone matter: numba compiles for each length, and so unrolls the small loops.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from simstudy.data.kernel import kernel_intrinsic, vector_kernel
-
-
-@kernel_intrinsic
-def _row(context: Any, out: Any, i: Any, add: Any, factor: Any, source: Any, j: Any, columns: Any) -> Any:
-    """out[i] = factor * source[j], plus out[i] if `add`, as one vector: LLVM cannot know that the rows do not overlap."""
-    kind = ir.VectorType(ir.DoubleType(), len(columns))
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, origin = (
-            builder.gep(
-                builder.bitcast(
-                    context.make_array(signature.args[k])(context, builder, args[k]).data, kind.as_pointer()
-                ),
-                [args[k + 1]],
-            )
-            for k in (0, 4)
-        )
-        zero = ir.Constant(kind, [0.0] * kind.count)
-        first = builder.insert_element(zero, args[3], ir.IntType(32)(0))
-        factors = builder.shuffle_vector(first, zero, ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None))
-        product = builder.fmul(factors, builder.load(origin, align=8), flags=["fast"])
-        old = builder.select(args[2], builder.load(target, align=8), zero)
-        builder.store(builder.fadd(product, old, flags=["fast"]), target, align=8)
-
-    return types.void(out, types.int64, types.boolean, types.float64, source, types.int64, columns), build
+from simstudy.data.kernel import vector_kernel
+from simstudy.data.vectors import scaled_row
 
 
 @vector_kernel
@@ -52,16 +24,16 @@ def pedigree_product(
     t, term = len(channels), np.empty((len(channels), len(columns)))
     for i in range(len(parents)):
         for a in range(t):
-            _row(term, a, False, 1.0, x, i * t + a, columns)
+            scaled_row(term, a, False, 1.0, x, i * t + a, columns)
             for side in range(2):
                 if parents[i, side] >= 0:
-                    _row(term, a, True, -0.5, x, parents[i, side] * t + a, columns)
+                    scaled_row(term, a, True, -0.5, x, parents[i, side] * t + a, columns)
         for a in range(t):
             for b in range(t):
-                _row(out, i * t + a, b > 0, genetic[a, b] * precision[i], term, b, columns)
+                scaled_row(out, i * t + a, b > 0, genetic[a, b] * precision[i], term, b, columns)
             for side in range(2):
                 if parents[i, side] >= 0:
-                    _row(out, parents[i, side] * t + a, True, -0.5, out, i * t + a, columns)
+                    scaled_row(out, parents[i, side] * t + a, True, -0.5, out, i * t + a, columns)
 
 
 @vector_kernel
@@ -75,18 +47,18 @@ def record_product(
     for i in range(len(weights)):
         for a in range(t):
             if len(y):
-                _row(fitted, a, False, 1.0, y, i * t + a, columns)
+                scaled_row(fitted, a, False, 1.0, y, i * t + a, columns)
             else:
-                _row(fitted, a, False, 1.0, zero, 0, columns)
+                scaled_row(fitted, a, False, 1.0, zero, 0, columns)
             for entry in range(starts[i * t + a], starts[i * t + a + 1]):
-                _row(fitted, a, True, sign * entries[entry], x, unknowns[entry], columns)
+                scaled_row(fitted, a, True, sign * entries[entry], x, unknowns[entry], columns)
         for a in range(t):
             for b in range(t):
-                _row(weighted, 0, b > 0, inverses[pattern[i], a, b] * weights[i], fitted, b, columns)
+                scaled_row(weighted, 0, b > 0, inverses[pattern[i], a, b] * weights[i], fitted, b, columns)
             if len(y):
-                _row(y, i * t + a, False, 1.0, weighted, 0, columns)
+                scaled_row(y, i * t + a, False, 1.0, weighted, 0, columns)
             for entry in range(starts[i * t + a], starts[i * t + a + 1]):
-                _row(out, unknowns[entry], True, entries[entry], weighted, 0, columns)
+                scaled_row(out, unknowns[entry], True, entries[entry], weighted, 0, columns)
 
 
 @vector_kernel
@@ -143,20 +115,20 @@ def precondition(
     for i in range(len(parents) - 1, -1, -1):
         for a in range(t):
             for b in range(t):
-                _row(new, a, b > 0, follows[i, b, a], x, i * t + b, columns)
+                scaled_row(new, a, b > 0, follows[i, b, a], x, i * t + b, columns)
             for side in range(2):
                 if parents[i, side] >= 0:
-                    _row(x, parents[i, side] * t + a, True, 0.5, new, a, columns)
+                    scaled_row(x, parents[i, side] * t + a, True, 0.5, new, a, columns)
     for i in range(len(parents)):
         for a in range(t):
             for b in range(t):
-                _row(new, a, b > 0, pivots[i, a, b], x, i * t + b, columns)
+                scaled_row(new, a, b > 0, pivots[i, a, b], x, i * t + b, columns)
             for side in range(2):
                 if parents[i, side] >= 0:
                     for b in range(t):
-                        _row(new, a, True, follows[i, a, b] / 2, x, parents[i, side] * t + b, columns)
+                        scaled_row(new, a, True, follows[i, a, b] / 2, x, parents[i, side] * t + b, columns)
         for a in range(t):
-            _row(x, i * t + a, False, 1.0, new, a, columns)
+            scaled_row(x, i * t + a, False, 1.0, new, a, columns)
 
 
 @vector_kernel

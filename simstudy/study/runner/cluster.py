@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster, Nanny
 from simstudy.data.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     # Workers hold no dask data to spill, and one that pauses says nothing and never resumes.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
@@ -43,7 +43,7 @@ class _Nanny(Nanny):
         name = signal.Signals(-exitcode).name if exitcode < 0 else f"exit status {exitcode}"
         if self.process and getattr(self.memory_manager, "_last_terminated_pid", -1) > 0:
             self.memory_manager._last_terminated_pid = -1
-            ending = f"it ran out of memory (the limit is {self.memory_manager.memory_limit / 1e9:.1f} GB)", True
+            ending = f"it ran out of memory (the limit is {(self.memory_manager.memory_limit or 0) / 1e9:.1f} GB)", True
         elif name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"):
             ending = f"it was killed by {name}, perhaps for lack of memory", False
         else:
@@ -71,7 +71,7 @@ class Machines:
 def _undisturbed() -> Iterator[None]:
     """Keep spawned workers from running the user's script again, and dask from changing the user's environment."""
     main, environment, logger = vars(sys.modules["__main__"]), dict(os.environ), logging.getLogger("distributed")
-    hidden, level = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}, logger.level
+    hidden, level = {str(name): main.pop(name) for name in ("__file__", "__spec__") if name in main}, logger.level
     main["__spec__"] = None
     try:
         yield

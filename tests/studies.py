@@ -35,7 +35,8 @@ def tiny_study(h2=(0.3,), **options):
 
 
 def write_study(folder, models, replicates=2, h2=(0.3,), body=""):
-    call = f"study = ss.Study('one_population', grid=TINY | {{'h2': {list(h2)}}}, models={models}, replicates={replicates})"
+    grid = f"TINY | {{'h2': {list(h2)}}}"
+    call = f"study = ss.Study('one_population', grid={grid}, models={models}, replicates={replicates})"
     (folder / "study.py").write_text(f"{HEAD}\n{body}\n{call}\n")
 
 

@@ -44,9 +44,8 @@ def _beside_bglr(what, simulation, model, mode):
         min(effective_size(trace.to_numpy()) for _, trace in pd.read_csv(folder / "out/residual_variance.csv").items())
         / theirs
     )
-    print(
-        f"    predictions correlate {agreement:.3f}; effective samples/s {mine:.2f} against {other:.2f}, {mine / other:.1f} times"
-    )
+    print(f"    predictions correlate {agreement:.3f}")
+    print(f"    effective samples/s {mine:.2f} against {other:.2f}, {mine / other:.1f} times")
     return None
 
 

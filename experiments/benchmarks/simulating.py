@@ -60,9 +60,7 @@ def breeding():
         )
         report(f"Breeding, {generations} x {size:,} offspring at {markers + qtl:,} loci", seconds)
         rate = size * generations / median(seconds)
-        print(
-            f"    {rate:,.0f} offspring/s: {rate / published:.1f} times AlphaSimR's {published:,}, which was not measured in this run"
-        )
+        print(f"    {rate:,.0f} offspring/s: {rate / published:.1f} times AlphaSimR's {published:,} (another run)")
 
 
 def million():

@@ -84,9 +84,7 @@ def many_cells():
         log.append({"key": plan.design.key(cell), **records[bool(cell.model)]})
     log.close()
     report("Loading them", timed(lambda: ss.load(folder / "r"))[0])
-    print(
-        f"    a run that plans, loads and exports them peaks at {_peak(['run', 'study.py', '--out', 'r'], folder):.0f} MB"
-    )
+    print(f"    planning, loading and exporting peak at {_peak(['run', 'study.py', '--out', 'r'], folder):.0f} MB")
 
 
 ROWS = {row.__name__: row for row in (quickstart, workers, overhead, many_cells)}

@@ -140,7 +140,8 @@ class Hungry:
         tmp_path, "{'crash': Segfault(), 'killed': Killed(), 'hungry': Hungry(), 'good': Noise()}", 1, body=body
     )
     # A machine with 2 GB, so that the hungry model need not really exhaust this one.
-    script = "import psutil, runpy; m = psutil.virtual_memory()._replace(total=2 * 10**9); psutil.virtual_memory = lambda: m;"
+    script = "import psutil, runpy; m = psutil.virtual_memory()._replace(total=2 * 10**9);"
+    script += "psutil.virtual_memory = lambda: m;"
     command = [sys.executable, "-c", script + "runpy.run_module('simstudy')", *RUN, "--workers", "2"]
     assert subprocess.run(command, cwd=tmp_path, timeout=250).returncode == 1
     cube = ss.load(tmp_path / "r").squeeze()

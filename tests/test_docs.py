@@ -20,7 +20,7 @@ def test_examples_run(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
     result = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr
-    assert "Run it alone" not in result.stdout, result.stdout
+    assert " failed in " not in result.stdout, result.stdout
 
 
 def test_links_lead_somewhere():

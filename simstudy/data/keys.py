@@ -6,59 +6,55 @@ name and version.
 """
 
 import copyreg
-import dis
 import functools
 import hashlib
-import importlib
-import importlib.util
-import site
-import sys
-import sysconfig
+import io
+import random
+import threading
+from collections.abc import MappingView
 from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simstudy.data.errors import InputError
+from simstudy.data.usercode import PACKAGE, imported, is_users, library_name, read
 
-PACKAGE = Path(__file__).resolve().parents[1]
 _PLAIN = (type(None), bool, int, float, complex, str, type(...), range)
+#: Nothing inside these decides a result.
+_INERT = (io.IOBase, type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType)
+#: Each cell seeds the global generators, so their state when a study is declared means nothing.
+GLOBAL_GENERATORS: dict[int, tuple[ModuleType, str]] = {
+    id(vars(module)[name]): (module, name) for module, name in ((np.random.mtrand, "_rand"), (random, "_inst"))
+}
+CACHED_FUNCTION = type(functools.cache(print))
 _BOOKKEEPING = frozenset(
     "__dict__ __weakref__ __doc__ __module__ __annotations__ __firstlineno__ __static_attributes__ __slotnames__ "
     "__dataclass_fields__ __dataclass_params__ __orig_bases__ __annotate_func__ _abc_impl __signature__".split()
 )
 
 
-@functools.cache
-def is_users_file(name: str) -> bool:
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(PACKAGE)]
-    path = Path(name).resolve()
-    installed = any(path.is_relative_to(Path(library).resolve()) for library in libraries)
-    return path.suffix == ".py" and not installed and not {"site-packages", "dist-packages"} & set(path.parts)
-
-
-def is_users(module: str | None) -> bool:
-    """Whether a module is the user's own code, as opposed to an installed library."""
-    if module is None or module == "__main__" or module not in sys.modules:
-        return True
-    loaded = vars(sys.modules[module])
-    if loaded.get("__file__"):
-        return is_users_file(loaded["__file__"])
-    return any(is_users_file(f"{folder}/__init__.py") for folder in loaded.get("__path__", ()))
-
-
 class Hasher:
-    """Digests values, and notes which of the user's modules and which input files it met on the way."""
+    """Digests values, and notes the input files, and the user's modules imported inside functions, that it met."""
 
     def __init__(self) -> None:
-        self.modules: set[str] = set()
         self.imported_late: set[str] = set()
         self.inputs: dict[str, str] = {}
         self._open: list[int] = []
+        self._code: dict[Any, int] = {}
 
     def digest(self, *values: Any) -> str:
+        self._code = {}
         return hashlib.sha256(self._text(values).encode()).hexdigest()[:24]
 
     def _text(self, value: Any) -> str:
@@ -69,148 +65,113 @@ class Hasher:
             return f"<cycle {self._open[::-1].index(id(value))}>"
         self._open.append(id(value))
         try:
-            return self._compound(value, kind)
+            return self._value(value, kind)
         finally:
             self._open.pop()
 
-    def _compound(self, value: Any, kind: type) -> str:
+    def _value(self, value: Any, kind: type) -> str:
         if kind is tuple or kind is list:
-            return f"({','.join(map(self._text, value))})"
-        if kind is dict:
+            return f"{kind.__name__}({','.join(map(self._text, value))})"
+        if kind is dict or kind is MappingProxyType:
             return f"{{{','.join(f'{self._text(key)}:{self._text(item)}' for key, item in value.items())}}}"
-        if kind.__module__.startswith("simstudy."):
+        if str(kind.__module__).startswith("simstudy."):
             self.inputs.update(getattr(value, "sources", {}))
-            content = value.key if hasattr(kind, "key") else self._fields(value)
-            return f"{kind.__name__}{content}"
+            return f"{kind.__name__}{value.key if hasattr(kind, 'key') else self._fields(value)}"
         if isinstance(value, set | frozenset):
-            return f"set({sorted(map(self._text, value))})"
+            return f"set({sorted(Hasher().digest(item) for item in value)})"
         if isinstance(value, bytes):
             return hashlib.sha256(value).hexdigest()
         if isinstance(value, np.generic):
             return repr(value.item())
-        if isinstance(value, np.ndarray) and value.dtype != object:
-            return f"{value.dtype}{value.shape}{hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()}"
+        if kind is np.ndarray and not value.dtype.hasobject:
+            octets = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+            return f"{value.dtype}{value.shape}{hashlib.sha256(octets).hexdigest()}"
         if isinstance(value, pd.DataFrame):
-            return self._text((value.index, *value.items()))
-        if isinstance(value, pd.Series | pd.Index):
-            rows = pd.util.hash_pandas_object(value, index=isinstance(value, pd.Series), categorize=False)
-            return f"{value.dtype}{self._text(rows.to_numpy())}"
-        return self._code_or_object(value)
+            return self._text((value.index, value.columns, *(column.array for _, column in value.items())))
+        if isinstance(value, pd.Series | pd.Index) and not isinstance(value, pd.MultiIndex):
+            return self._text((value.name, value.array, getattr(value, "index", None)))
+        if isinstance(value, pd.api.extensions.ExtensionArray):
+            content = value.to_numpy() if value.dtype.kind in "biuf" else None
+            labels = value.tolist() if content is None or content.dtype.hasobject else content
+            whole = self._text(labels) if value.dtype != "str" else hashlib.sha256(repr(labels).encode()).hexdigest()
+            return f"{value.dtype}{self._text(getattr(value, 'categories', None))}{whole}"
+        if isinstance(value, ModuleType | FunctionType | type):
+            return self._once(value)
+        return self._object(value)
 
     def _fields(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return self._text(list(value))
         names = getattr(value, "__dataclass_fields__", None) or vars(value)
         return self._text([getattr(value, name) for name in names])
 
-    def _code_or_object(self, value: Any) -> str:
-        if isinstance(value, ModuleType):
-            return self._module(value, None)
+    def _object(self, value: Any) -> str:
+        if id(value) in GLOBAL_GENERATORS:
+            return "<global generator>"
         if isinstance(value, MethodType):
             return self._text((value.__func__, value.__self__))
-        if isinstance(value, FunctionType):
-            return self._function(value)
-        if isinstance(value, type):
-            return self._class(value)
         if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | None):
-            return _library_name(value.__module__ or "builtins", value.__name__)
-        if isinstance(value, property):
-            return self._text((value.fget, value.fset))
-        for wrapped in ("__wrapped__", "py_func"):  # functools.cache, staticmethod, numba.njit and the like
-            if isinstance(getattr(value, wrapped, None), FunctionType):
-                return self._text(getattr(value, wrapped))
-        if isinstance(value, functools.cached_property):
-            return self._text(value.func)
+            return library_name(value.__module__ or "builtins", value.__name__)
+        if isinstance(value, property | functools.cached_property):
+            return self._text([getattr(value, part, None) for part in ("fget", "fset", "func")])
+        if isinstance(value, (CACHED_FUNCTION, staticmethod, classmethod)):
+            return self._text((type(value), value.__wrapped__))
+        if str(type(value).__module__).startswith("numba.") and hasattr(value, "__wrapped__"):
+            return self._text((value.__wrapped__, getattr(value, "targetoptions", None)))
+        if isinstance(value, MappingView):
+            return self._text(list(value))  # type: ignore[call-overload]
+        if isinstance(value, _INERT):
+            return self._text(type(value))
         try:
             reduce = copyreg.dispatch_table.get(type(value))
             parts = reduce(value) if reduce else value.__reduce_ex__(4)
-        except TypeError:  # a lock, an open file or a descriptor: nothing in it decides a result
-            return self._class(type(value))
+            if isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+                raise TypeError
+        except TypeError:
+            raise InputError(
+                f"the study's code uses a {type(value).__name__}, whose content can be neither compared with an "
+                "earlier run's nor sent to a worker; make it inside the function that needs it"
+            ) from None
         if isinstance(parts, str):
-            return self._class(type(value)) + parts
+            return self._text(type(value)) + parts
         return self._text((*parts[:3], *(list(items or ()) for items in parts[3:5])))
 
-    def _class(self, cls: type) -> str:
-        if not is_users(cls.__module__):
-            return _library_name(cls.__module__, cls.__qualname__)
-        self.modules.add(cls.__module__)
-        members = sorted((name, member) for name, member in vars(cls).items() if name not in _BOOKKEEPING)
-        kept = [(name, member) for name, member in members if not name.startswith("__pydantic")]
-        return self._text((cls.__name__, cls.__bases__, kept))
+    def _once(self, code: Any) -> str:
+        """A module, class or function. A second mention refers back to the first, or shared helpers would explode."""
+        if code in self._code:
+            return f"<code {self._code[code]}>"
+        self._code[code] = len(self._code)
+        if isinstance(code, FunctionType):
+            return self._function(code)
+        is_module = isinstance(code, ModuleType)
+        if not is_users(home := str(code.__name__ if is_module else code.__module__)):
+            return library_name(home, code.__name__)
+        hidden = "__" if is_module else "__pydantic"
+        names = sorted(name for name in vars(code) if name not in _BOOKKEEPING and not name.startswith(hidden))
+        return self._text((code.__name__, getattr(code, "__bases__", ()), {name: vars(code)[name] for name in names}))
 
     def _function(self, function: FunctionType) -> str:
-        cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
-        module = function.__globals__.get("__name__")
-        if not is_users(module):
-            # A library's decorator may hold the user's function in its closure.
-            inside = [cell for cell in cells if isinstance(cell, (FunctionType, *_PLAIN))]
-            return _library_name(str(module), function.__qualname__) + self._text(inside)
-        self.modules.add(str(module))
-        code, names, globals_used, imports = _read_code(function.__code__)
-        used = [(name, function.__globals__[name]) for name in globals_used if name in function.__globals__]
-        used += [("", cell) for cell in cells]
-        used += [(name, self._import(name, function)) for name in imports]
-        reached = [self._module(v, names) if isinstance(v, ModuleType) else self._text(v) for _, v in used]
-        defaults = self._text((function.__defaults__, function.__kwdefaults__))
-        return hashlib.sha256(repr((code, reached, defaults)).encode()).hexdigest()
-
-    def _import(self, name: str, function: FunctionType) -> ModuleType | None:
-        """The user's module that an import statement inside a function will load."""
-        if name.startswith("."):
-            name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
-        top = name.partition(".")[0]
-        if top not in sys.modules:
-            found = importlib.util.find_spec(top)
-            if found is None or not is_users_file(found.origin or "/__init__.py"):
-                return None
-        elif not is_users(top):
-            return None
-        self.imported_late |= {top, name}
-        return importlib.import_module(name)
-
-    def _module(self, module: ModuleType, names: frozenset[str] | None) -> str:
-        """A user's module counts by the attributes that the calling code names, or by all if that is unknown."""
-        if not is_users(module.__name__):
-            return _library_name(module.__name__, "")
-        self.modules.add(module.__name__)
-        parts = []
-        for name, value in sorted(vars(module).items()):
-            if name.startswith("__") or not (names is None or name in names or "getattr" in names):
-                continue
-            inner = isinstance(value, ModuleType) and value.__name__.startswith(module.__name__ + ".")
-            parts.append(name + (self._module(value, names) if inner else self._text(value)))
-        return repr(parts)
-
-
-def _is_filled(cell: Any) -> bool:
-    return cell != type(cell)()
-
-
-def _library_name(module: str, name: str) -> str:
-    top = module.partition(".")[0]
-    return f"{module}.{name}@{vars(sys.modules[top]).get('__version__', '') if top in sys.modules else ''}"
-
-
-@functools.lru_cache(4096)
-def _read_code(code: CodeType) -> tuple[str, frozenset[str], tuple[str, ...], tuple[str, ...]]:
-    """A code object's instructions, all names in it, the globals that it loads and the modules that it imports."""
-    steps: list[Any] = [code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable]
-    names, loaded, imports = set(code.co_names), list[str](), list[str]()
-    instructions = list(dis.get_instructions(code))
-    for position, step in enumerate(instructions):
-        argument = step.argval
-        if isinstance(argument, CodeType):
-            argument, inner_names, inner_loaded, inner_imports = _read_code(argument)
-            names |= inner_names
-            loaded += inner_loaded
-            imports += inner_imports
-        elif isinstance(argument, frozenset):
-            argument = sorted(map(repr, argument))
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            loaded.append(argument)
-        elif step.opname == "IMPORT_NAME":
-            level = instructions[position - 2].argval
-            imports.append("." * (level if isinstance(level, int) else 0) + argument)
-        steps.append((step.opname, argument))
-    return repr(steps), frozenset(names), tuple(dict.fromkeys(loaded)), tuple(imports)
+        cells = [cell.cell_contents for cell in function.__closure__ or () if cell != type(cell)()]
+        scope = function.__globals__
+        if not is_users(scope.get("__name__")):
+            # A library's decorator or factory holds the user's function and values in its closure.
+            inside = [
+                cell for cell in cells if isinstance(cell, (FunctionType, np.ndarray, tuple, list, dict, *_PLAIN))
+            ]
+            name = library_name(scope["__name__"], function.__qualname__)
+            return name + self._text((inside, getattr(function, "__wrapped__", None)))
+        instructions, loads, imports = read(function.__code__)
+        used = []
+        for name, attribute in loads:
+            # Of the user's module, only what is named here counts, so that editing its other helpers costs nothing.
+            value = scope.get(name)
+            partly = attribute and isinstance(value, ModuleType) and is_users(value.__name__)
+            used.append(getattr(value, attribute, None) if attribute and partly else value)
+        late = [module for name in imports for module in imported(name, scope.get("__package__"))]
+        self.imported_late.update(module.__name__ for module in late if is_users(module.__name__))
+        return self._text(
+            (instructions, late, used, cells, function.__defaults__, function.__kwdefaults__, vars(function))
+        )
 
 
 def digest(*values: Any) -> str:

@@ -82,7 +82,11 @@ class _Builder:
         dimensions = _SCORED if table["model"].iloc[0] else (*columns[0], "replicate")
         index = tuple(self.places(table, dimensions).values())
         for name in columns[1]:
-            array = self.variable(name, dimensions)
+            # A grid key, metric or diagnostic may take the name of a realised value, which then makes way.
+            free = name
+            while free in self.design.grid or self.variables.get(free, (dimensions,))[0] != dimensions:
+                free += "_"
+            array = self.variable(free, dimensions)
             array[index] = table[name].to_numpy(array.dtype)
 
     def dataset(self) -> xr.Dataset:
@@ -129,7 +133,7 @@ def build(folder: Path, header: journal.Header) -> xr.Dataset:
     tables = {c: pd.DataFrame(rows.pop(c), columns=[*Cell._fields, *c[0], *c[1]]) for c in sorted(rows) if rows[c]}
     for name in {name for dimensions, _ in tables for name in dimensions}.difference(builder.axes):
         builder.axes[name] = pd.Index(sorted({label for table in tables.values() for label in table.get(name, ())}))
-    for columns, table in tables.items():
+    for columns, table in sorted(tables.items(), key=lambda item: not item[1]["model"].iloc[0]):
         builder.fill(columns, table)
     cube = builder.dataset()
     if design.uses_truth:

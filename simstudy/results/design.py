@@ -1,18 +1,26 @@
 """A study's layout as plain data: which cells it has, and the content key of each."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
+from simstudy.data.errors import InputError, some
+
 #: Dimensions and variables of cubes and summaries, and names that xarray's ``sel`` takes for its own keywords.
-RESERVED = frozenset(
+_RESERVED = frozenset(
     "model population trait replicate reference fold generation group statistic trait_pair population_pair uses_truth "
     "accuracy reliability rank_correlation slope intercept bias predictive_ability n_train n_train_own n_test seconds "
-    "status reason method tolerance drop indexers level".split()
+    "status reason method tolerance drop indexers level point".split()
 )
+
+
+def require_free(what: str, names: Iterable[Any]) -> None:
+    """Refuse names that cannot be a dimension or variable of the cube."""
+    if taken := [name for name in names if name in _RESERVED or not str(name).isidentifier()]:
+        raise InputError(f"{what} {some(taken)}: must be an identifier that the cube does not use itself")
 
 
 class Key(NamedTuple):

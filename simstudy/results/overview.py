@@ -72,7 +72,7 @@ def status(folder: Path, header: journal.Header | None = None) -> tuple[str, int
             f"{len(failures):,} failed in {f'model {model!r}' if model else 'the scenario'}; the first at {place}:",
         ]
         lines += [f"    {line}" for line in trace.rstrip().splitlines()[-12:]]
-        command = ["simstudy", "debug", provenance["study_file"] or "STUDY_FILE", design.handle(cell)]
-        lines.append(f"  Run it alone: {shlex.join(command)}")
+        command = shlex.join(["simstudy", "debug", provenance["study_file"], design.handle(cell)])
+        lines.append(f"  Run it alone: {command}" if provenance["study_file"] else "  To debug it, run with workers=0.")
     lines += [f"\n... and {len(groups) - 10:,} more causes"] * (len(groups) > 10)
     return "\n".join(lines), sum(map(len, groups.values()))

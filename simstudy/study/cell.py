@@ -13,15 +13,16 @@ import pandas as pd
 
 from simstudy.data.cache import stages
 from simstudy.data.dataset import Dataset
-from simstudy.data.errors import InputError, some
-from simstudy.data.keys import PACKAGE, digest
+from simstudy.data.errors import InputError
+from simstudy.data.keys import digest
 from simstudy.data.prediction import Prediction, run_model
 from simstudy.data.streams import Streams
+from simstudy.data.usercode import PACKAGE
 from simstudy.evaluate.sample import Sample
 from simstudy.evaluate.structure import STRUCTURE
 from simstudy.evaluate.trial import Trial, corrected_records
 from simstudy.results import arrays
-from simstudy.results.design import RESERVED, Cell, Key
+from simstudy.results.design import Cell, Key, require_free
 from simstudy.results.journal import Record
 
 #: Arrays that belong to a sample, not to a model.
@@ -42,6 +43,9 @@ def _table(dimensions: tuple[str, ...], rows: list[dict[str, Any]]) -> dict[str,
 
 
 def failure(reason: str, trace: str | None = None) -> Record:
+    reason, trace = (
+        text.encode(errors="backslashreplace").decode().replace("\0", "") for text in (reason, trace or "")
+    )
     return {"error": reason[:2000], "traceback": (trace or reason)[-20_000:]}
 
 
@@ -55,7 +59,6 @@ class Job:
     metrics: dict[str, Any]
     keep: tuple[str, ...]
     seed: int
-    grid: tuple[str, ...]
 
     def wanted_arrays(self, cell: Cell) -> list[str]:
         return [name for name in self.keep if (name in SAMPLE_ARRAYS) != bool(cell.model)]
@@ -75,8 +78,6 @@ class Job:
         streams, scenario = Streams(self.seed, cell.replicate), self.scenarios[cell.point]
         sample = stages.get(("sample", key.scenario, streams), lambda: scenario.realise(streams))
         tables, available = self._score(sample, cell, key, streams) if cell.model else self._describe(sample, cell)
-        if taken := {name for table in tables for name in table["variables"]}.intersection(self.grid):
-            raise InputError(f"grid key {some(taken)} is also a variable of the cube; rename that keyword")
         wanted = self.wanted_arrays(cell)
         kept = {name: arrays.encode(name, available[name]) for name in wanted if name in available}
         return {"tables": tables} | ({"asked": wanted, "arrays": kept} if wanted else {})
@@ -118,8 +119,7 @@ class Job:
             np.random.seed(legacy)  # noqa: NPY002
             rng = streams.rng("model", cell.model, cell.fold)
             fits.append(run_model(self.models[cell.model], copy.copy(data), rng, lambda: sample.truth))
-            if taken := RESERVED.intersection(fits[-1].diagnostics):
-                raise InputError(f"diagnostic {some(taken)} has the name of a dimension or variable of the cube")
+            require_free("diagnostic", fits[-1].diagnostics)
             return fits[-1]
 
         start = time.perf_counter()

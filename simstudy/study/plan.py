@@ -13,7 +13,7 @@ from typing import Any
 
 import simstudy
 from simstudy.data.dataset import Dataset
-from simstudy.data.errors import InputError
+from simstudy.data.errors import InputError, require_known
 from simstudy.data.keys import Hasher, code_digest
 from simstudy.data.prediction import uses_truth
 from simstudy.data.size import Size
@@ -52,6 +52,11 @@ def _scenarios(study: Study, axes: dict[str, dict[Any, Any]]) -> list[Scenario |
     return scenarios
 
 
+def _built_in(model: Any) -> bool:
+    """Whether a model, and any that it wraps, is ours."""
+    return type(model).__module__.startswith("simstudy.") and (not hasattr(model, "model") or _built_in(model.model))
+
+
 def _union(lists: Any) -> list[Any]:
     return list(dict.fromkeys(item for items in lists for item in items))
 
@@ -60,7 +65,7 @@ def _union(lists: Any) -> list[Any]:
 class Plan:
     header: journal.Header
     job: Job
-    #: What it met of the user's own code, which must travel to the workers.
+    #: It knows the user's modules that are imported inside functions, which must travel to the workers too.
     hasher: Hasher
     #: Of the scenario that needs the most memory, and a worker's peak bytes on it.
     largest: int
@@ -78,6 +83,10 @@ class Plan:
         simulated = all(isinstance(scenario, Scenario) for scenario in scenarios)
         if (truthful := [label for label, model in study.models.items() if uses_truth(model)]) and not simulated:
             raise InputError(f"model {truthful[0]!r} uses the truth, which real data do not have")
+        if all(map(_built_in, study.models.values())):
+            require_known(
+                "keep: array", study.keep, [*SAMPLE_ARRAYS, "predictions", "marker_effects", "block_correlations"]
+            )
         folds = [tuple(scenario.folds) for scenario in scenarios]
         fold_sets = list(dict.fromkeys(folds))
         if len({type(fold) for labels in fold_sets for fold in labels}) > 1:
@@ -105,14 +114,10 @@ class Plan:
             described=any(isinstance(s, Scenario) for s in scenarios) or not set(study.keep).isdisjoint(SAMPLE_ARRAYS),
         )
         sizes = [scenario.size() for scenario in scenarios]
-        estimates = [
-            model.memory
-            for model in study.models.values()
-            if type(model).__module__.startswith("simstudy.") and hasattr(model, "memory")
-        ]
+        estimates = [model.memory for model in study.models.values() if _built_in(model) and hasattr(model, "memory")]
         needs = {size: size.memory + max((memory(size) for memory in estimates), default=0) for size in set(sizes)}
         largest = max(range(len(sizes)), key=lambda point: needs[sizes[point]])
-        job = Job(scenarios, study.models, references, study.metrics, study.keep, study.seed, tuple(axes))
+        job = Job(scenarios, study.models, references, study.metrics, study.keep, study.seed)
         header = journal.Header(design, _provenance(study, source, scenarios[0], hasher, simulated))
         return cls(header, job, hasher, largest, sizes[largest], _INTERPRETER + needs[sizes[largest]])
 
@@ -193,9 +198,7 @@ def _provenance(
 ) -> dict[str, str]:
     versions = {"simstudy": simstudy.__version__, "python": platform.python_version()}
     settings = {
-        label: repr(model)
-        if type(model).__module__.startswith("simstudy.") and " at 0x" not in repr(model)
-        else type(model).__name__
+        label: repr(model) if _built_in(model) and " at 0x" not in repr(model) else type(model).__name__
         for label, model in study.models.items()
     }
     return {

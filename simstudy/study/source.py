@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from simstudy.data.errors import InputError
-from simstudy.data.keys import is_users_file
+from simstudy.data.usercode import is_users_file
 from simstudy.study.study import Study
 
 _MODULE = "__study__"
@@ -51,7 +51,7 @@ def load_study(path: Path) -> tuple[Study, Source]:
     sys.dont_write_bytecode = True
     try:
         exec(compile(content, str(path.resolve()), "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(explain(error)) from None
     if not isinstance(study := vars(module).get("study"), Study):
         found = "has no variable `study`" if study is None else f"has a `study` that is a {type(study).__name__}"

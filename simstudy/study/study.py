@@ -13,7 +13,7 @@ from simstudy import catalog
 from simstudy.data.errors import InputError, require_known, some
 from simstudy.data.prediction import check_is_model
 from simstudy.data.spec import Count, Names, Whole, name_of, spec
-from simstudy.results.design import RESERVED
+from simstudy.results.design import require_free
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 def _tidy(value: Any) -> Any:
     """0.1 * 3 becomes 0.3, so that ``cube.sel(h2=0.3)`` finds it."""
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, tuple | list):
+        return type(value)(map(_tidy, value))
+    if isinstance(value, np.generic | np.ndarray):
+        return _tidy(float(str(value)) if isinstance(value, np.floating) else value.tolist())
     return float(f"{value:.12g}") if isinstance(value, float) else value
 
 
@@ -30,7 +33,8 @@ def levels_of(key: str, given: Any) -> dict[Any, Any]:
     if isinstance(given, Mapping):
         labels, values = list(map(_tidy, given)), list(given.values())
     else:
-        several = isinstance(given, list | tuple | range | np.ndarray)
+        given = _tidy(given)
+        several = isinstance(given, list | tuple | range)
         labels = values = list(map(_tidy, given if several else [given]))
     for label in labels:
         if not all(
@@ -38,7 +42,7 @@ def levels_of(key: str, given: Any) -> dict[Any, Any]:
         ):
             raise InputError(f"grid: {key} has a {type(label).__name__} for a level; give a dict from label to object")
     if not (
-        all(type(label) is bool for label in labels) or all(type(x) in (int, float) and np.isfinite(x) for x in labels)
+        all(type(label) is bool for label in labels) or all(type(x) in (int, float) and abs(x) < 2**63 for x in labels)
     ):
         labels = list(map(str, labels))
     if not labels or len(set(labels)) < len(labels):
@@ -82,9 +86,8 @@ class Study:
     seed: Whole = 0
 
     def __post_init__(self) -> None:
-        for what, names in (("grid key", self.grid), ("metric", self.metrics)):
-            if taken := [name for name in names if name in RESERVED or not name.isidentifier()]:
-                raise InputError(f"{what} {some(taken)}: must be an identifier that the cube does not use itself")
+        require_free("grid key", self.grid)
+        require_free("metric", self.metrics)
         if both := set(self.grid) & set(self.metrics):
             raise InputError(f"{some(both)} is both a grid key and a metric")
         if "" in self.models or "" in self.references:

@@ -89,6 +89,56 @@ def test_a_cosmetic_edit_keeps_the_key(old, new, monkeypatch):
     assert key_of(SOURCE.replace(old, new), monkeypatch) == key_of(SOURCE, monkeypatch)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def model(): return model.k\nmodel.k = VALUE",
+        "import functools\nmodel = functools.update_wrapper(functools.partial(round, ndigits=VALUE), lambda: 0)",
+        "import functools\nmodel = functools.singledispatch(lambda x: 0)\nmodel.register(int, lambda x: VALUE)",
+        "import types\nmodel = types.MappingProxyType({'a': VALUE})",
+        "model = {'a': VALUE}.values()",
+        "import numpy as np\nmodel = np.ma.array([1, 2], mask=[VALUE == 1, False])",
+        "import pandas as pd\nmodel = pd.DataFrame({'lists': [[VALUE], [3]]})",
+        "import scipy.stats\nmodel = scipy.stats.gamma(VALUE)",
+        "from numpy.random import normal\nfrom random import gauss\nnormal(), gauss()\nmodel = normal, gauss, VALUE",
+        "import numba\nmodel = numba.njit(lambda: VALUE)",
+        "f0 = f1 = lambda: VALUE\n"
+        + "".join(f"f{k + 2} = lambda: f{k}() + f{k + 1}()\n" for k in range(40))
+        + "model = f41",
+    ],
+)
+def test_wrapped_and_hidden_values_count_and_nothing_else_does(source, monkeypatch):
+    first, again, edited = (key_of(source.replace("VALUE", value), monkeypatch) for value in "112")
+    assert first == again != edited
+
+
+@pytest.mark.parametrize(
+    "source, edited",
+    [
+        ("def model():\n    from own import inner\n    return inner.f()", "inner"),
+        ("def model():\n    import own.inner\n    return own.f()", "__init__"),
+        ("import own\ndef call(module): return module.f()\ndef model(): return call(own)", "__init__"),
+        ("import own.inner\ndef model(): return own.inner.f()", "inner"),
+    ],
+)
+def test_edits_to_the_users_package_count(source, edited, tmp_path, monkeypatch):
+    (tmp_path / "own").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = []
+    for value in (1, 22):
+        for name in ("inner", "__init__"):
+            (tmp_path / f"own/{name}.py").write_text(f"def f(): return {value if name == edited else 0}")
+        keys.append(key_of(source, monkeypatch))
+        del sys.modules["own"]
+        sys.modules.pop("own.inner", None)
+    assert keys[0] != keys[1]
+
+
+def test_what_cannot_be_compared_is_refused():
+    with pytest.raises(ss.InputError, match="generator"):
+        digest(k for k in range(3))
+
+
 def test_different_values_have_different_keys():
     table = pd.DataFrame({"x": [1.0, 2.0]}, index=["a", "b"])
     values = [1, 1.5, "1", None, (1,), {"a": 1}, {"a": 2}, {1}, np.ones(2), np.ones(3), np.ones((2, 1)), table]

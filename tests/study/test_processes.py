@@ -163,15 +163,20 @@ def test_a_script_needs_no_main_guard_and_keeps_its_environment(tmp_path):
 
 
 REMOTE = """
+import functools
 import helpers
-from pathlib import Path
+from numpy.random import normal
+
+@functools.cache
+def offset():
+    return 2
 
 WEIGHTS = ss.File("weights.txt")
 
 class Own(Noise):
     def predict(self, data, rng):
         import late
-        return super().predict(data, rng) * helpers.scale() * late.FACTOR * np.loadtxt(WEIGHTS)
+        return super().predict(data, rng) * helpers.scale() * late.FACTOR * np.loadtxt(WEIGHTS) * normal(offset())
 
 data = ss.read_data(genotypes="d/genotypes.bed", phenotypes="d/phenotypes.csv", traits="trait")
 study = ss.Study(ss.Observed(data), models={"own": Own(0.2), "gblup": ss.models.GBLUP()}, replicates=3)
@@ -215,7 +220,8 @@ def test_remote_workers_need_none_of_the_users_files_and_may_come_and_go(tmp_pat
     ss.simulate(scenario, seed=1).write(home / "d")
     files = {
         "study.py": HEAD + REMOTE,
-        "helpers.py": "def scale():\n    return 2\n",
+        "unused.py": "",
+        "helpers.py": "import unused\ndef scale():\n    return 2\n",
         "late.py": "FACTOR = 3",
         "weights.txt": "5",
     }

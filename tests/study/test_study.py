@@ -168,6 +168,18 @@ def test_a_study_without_models_follows_its_programmes(tmp_path, capsys):
     assert "final genetic mean" in capsys.readouterr().out
 
 
+def test_awkward_names_and_messages_leave_the_folder_readable(tmp_path):
+    class Odd:
+        def predict(self, data, rng):
+            raise ValueError("\0\udc80")
+
+    cube = run(tiny_study(models={"gblup": GBLUP(), "odd": Odd()}, metrics={"realised_h2": lambda *_: 7}), tmp_path)
+    assert (cube.realised_h2.sel(model="gblup") == 7).all() and (cube.realised_h2_ < 1).all()
+    assert (ss.load(tmp_path / "cube.nc").status.sel(model="odd") == "failed").all()
+    with pytest.raises(ss.InputError, match="did you mean 'predictions'"):
+        run(tiny_study(keep="prediction"), tmp_path)
+
+
 def test_someone_elses_folder_is_left_alone(tmp_path):
     (tmp_path / "cube.csv").write_text("mine")
     with pytest.raises(ss.InputError, match="other files"):

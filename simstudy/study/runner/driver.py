@@ -4,14 +4,12 @@ import contextlib
 import pickle
 import queue
 import secrets
-import sys
 import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 
-import cloudpickle
 from distributed import Future, KilledWorker
 
 from simstudy.data.errors import InputError
@@ -22,6 +20,7 @@ from simstudy.study.plan import Plan
 from simstudy.study.progress import Progress
 from simstudy.study.runner import worker
 from simstudy.study.runner.cluster import Machines
+from simstudy.study.runner.payload import payload
 from simstudy.study.runner.shares import TASK_SECONDS, Shares
 
 #: Workers are also killed through no fault of their cell, so one death of unknown cause proves nothing.
@@ -31,28 +30,12 @@ _POLL_SECONDS = 0.25
 _LARGE = 2000
 
 
-def _payload(plan: Plan) -> bytes:
-    """The job with the user's own code by value, so that workers need none of the user's files."""
-    names = plan.hasher.modules | plan.hasher.imported_late
-    theirs = [sys.modules[name] for name in names - {"__main__"} if name in sys.modules]
-    added = [module for module in theirs if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps((plan.job, {name: sys.modules[name] for name in plan.hasher.imported_late}))
-    except Exception as error:  # pickling runs the objects' own code
-        raise InputError(f"the study cannot be sent to workers ({error}); make such objects inside predict") from None
-    finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
 class Driver:
     """Tasks are pinned to workers, one each. So a death blames no bystander, and retries are ours, not dask's."""
 
     def __init__(self, plan: Plan, cells: list[Cell], machines: Machines, progress: Progress) -> None:
         self.plan, self.machines, self.client, self.progress = plan, machines, machines.client, progress
-        self.token, self.payload = secrets.token_hex(8), _payload(plan)
+        self.token, self.payload = secrets.token_hex(8), payload(plan.job, plan.hasher.imported_late)
         self.shares, self.left = Shares(cells), len(cells)
         #: Admitted workers with their threads, and those turned away.
         self.threads: dict[str, int] = {}

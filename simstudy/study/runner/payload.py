@@ -1,0 +1,52 @@
+"""A study as bytes, with the user's own code by value, so that workers need none of the user's files."""
+
+import functools
+import io
+import sys
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from simstudy.data.errors import InputError
+from simstudy.data.keys import CACHED_FUNCTION, GLOBAL_GENERATORS
+from simstudy.data.usercode import is_users
+from simstudy.study.cell import Job
+
+
+def cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.registered: list[ModuleType] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in GLOBAL_GENERATORS:  # a copy would escape the seed that each cell gives the worker's own
+            return getattr, GLOBAL_GENERATORS[id(value)]
+        if isinstance(value, CACHED_FUNCTION) and is_users(value.__module__):  # it would travel by name
+            return cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, ModuleType | FunctionType | type):
+            name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            known = name == "__main__" or name in cloudpickle.list_registry_pickle_by_value()
+            if name in sys.modules and not known and is_users(name):
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                self.registered.append(sys.modules[name])
+        return super().reducer_override(value)
+
+
+def payload(job: Job, modules: Iterable[str]) -> bytes:
+    """The job, and the modules that it imports by name while it runs."""
+    file = io.BytesIO()
+    pickler = _Pickler(file)
+    try:
+        pickler.dump((job, {name: sys.modules[name] for name in modules}))
+    except Exception as error:  # pickling runs the objects' own code
+        raise InputError(f"the study cannot be sent to workers ({error}); make such objects inside predict") from None
+    finally:
+        for module in pickler.registered:
+            cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()

@@ -55,7 +55,10 @@ class Hasher:
 
     def digest(self, *values: Any) -> str:
         self._code = {}
-        return hashlib.sha256(self._text(values).encode()).hexdigest()[:24]
+        try:
+            return hashlib.sha256(self._text(values).encode()).hexdigest()[:24]
+        except RecursionError:
+            raise InputError("the study's objects or helpers are nested more than about a hundred deep") from None
 
     def _text(self, value: Any) -> str:
         kind = type(value)

@@ -82,8 +82,10 @@ def two_traits():
     report("Two-trait REML from files, 3,000 x 5k", ours, **peers)
     if peers:
         text = (folder / "output/result.log.txt").read_text().partition("REMLE estimate for Ve")[2]
-        theirs = [float(number) for number in re.findall(r"-?\d+\.\d+", text)[:4]]
-        print(f"    residual covariances {prediction.residual_covariance.to_numpy().ravel().round(4)} against {theirs}")
+        theirs = [float(number) for number in re.findall(r"-?\d+\.\d+", text)[:3]]
+        print(
+            f"    residual covariances {prediction.residual_covariance.to_numpy()[np.tril_indices(2)].round(4)} against {theirs}"
+        )
     data = herd({"a": 3000}, 5000, traits=TWO, missing={"z": 0.9}).data
     report(
         "The same with 90% of one trait missing (sommer: 110 s, not measured in this run)",

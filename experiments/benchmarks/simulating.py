@@ -56,7 +56,7 @@ def breeding():
         )
         ss.simulate(whole, seed=2)
         seconds, _ = timed(
-            lambda s=whole: ss.simulate(s, seed=1), 5, lambda s=start: (stages.clear(), ss.simulate(s, seed=1))
+            lambda s=whole: ss.simulate(s, seed=1), 9, lambda s=start: (stages.clear(), ss.simulate(s, seed=1))
         )
         report(f"Breeding, {generations} x {size:,} offspring at {markers + qtl:,} loci", seconds)
         rate = size * generations / median(seconds)

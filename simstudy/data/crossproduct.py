@@ -57,64 +57,58 @@ def _add_counts(a: np.ndarray, b: np.ndarray, lower: bool, part: int, parts: int
                 out[k, m] += km * (k > i and m > j)
 
 
+def _absent(planes: np.ndarray) -> np.ndarray:
+    return ~planes[:, 0] & planes[:, 1]
+
+
 @inline_kernel
-def _gaps(planes: np.ndarray, row: int, first_word: int, words: int, found: np.ndarray, count: int) -> int:
-    """Append the places of a row's missing calls, counted from `first_word`, and return the new count."""
-    for word in range(words):
-        absent = ~planes[row, 0, first_word + word] & planes[row, 1, first_word + word]
-        while absent:
-            found[count] = 64 * word + np.int64(popcount(~absent & (absent - np.uint64(1))))
-            absent &= absent - np.uint64(1)
+def _gaps(absent: np.ndarray, row: int, found: np.ndarray, count: int) -> int:
+    """Append the places of a row's set bits, and return the new count."""
+    for word in range(absent.shape[1]):
+        rest = absent[row, word]
+        while rest:
+            found[count] = 64 * word + np.int64(popcount(~rest & (rest - np.uint64(1))))
+            rest &= rest - np.uint64(1)
             count += 1
     return count
 
 
 @vector_kernel
 def _add_missing(
-    a: np.ndarray,
+    absent: np.ndarray,
     groups: np.ndarray,
-    turned: np.ndarray,
+    table: np.ndarray,
+    their_absent: np.ndarray,
     their_groups: np.ndarray,
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For each missing call of `a`, add its mean times T of the individuals in `turned`, which is by marker.
+    """Over some markers: for each of our missing calls, add its mean times T of some others, which `table` has by marker.
 
     Where they have no call either, add half the product of the two means: the other half comes from their side.
     """
-    width, length = out.shape[1], 1024  # a table of bytes that stays in the second-level cache
-    table, total = np.empty((length, width), np.int8), np.empty(width, np.float32)
-    theirs, starts = np.empty(length * width, np.int32), np.zeros(length + 1, np.int64)
-    found, weight = np.zeros(length + 4, np.int32), np.zeros(length + 4, np.float32)
-    for first in range(0, len(turned), length):
-        markers = min(length, len(turned) - first)
-        for j in range(markers):
-            starts[j + 1] = _gaps(turned, first + j, 0, (width + 63) // 64, theirs, starts[j])
-            for word in range((width + 63) // 64):
-                homozygous, sign, part = (
-                    turned[first + j, 0, word],
-                    turned[first + j, 1, word],
-                    table[j, 64 * word : 64 * word + 64],
+    theirs, starts = np.empty(table.size, np.uint32), np.zeros(len(table) + 1, np.uint64)
+    halves = np.empty(table.size, np.float32)
+    for j in range(len(table)):
+        starts[j + 1] = _gaps(their_absent, j, theirs, np.int64(starts[j]))
+        for gap in range(starts[j], starts[j + 1]):
+            halves[gap] = offsets[their_groups[theirs[gap]], j] / 2
+    found, weight = np.zeros(len(table) + 4, np.uint32), np.zeros(len(table) + 4, np.float32)
+    for i in range(len(out)):
+        count, total = _gaps(absent, i, found, 0), out[i]
+        for c in range(count):
+            weight[c] = offsets[groups[i], found[c]]
+        weight[count : count + 4] = 0
+        for c in range(0, count, 4):
+            p, q, r, s = table[found[c]], table[found[c + 1]], table[found[c + 2]], table[found[c + 3]]
+            wp, wq, wr, ws = weight[c], weight[c + 1], weight[c + 2], weight[c + 3]
+            for k in range(len(total)):
+                total[k] += (
+                    wp * np.float32(p[k]) + wq * np.float32(q[k]) + wr * np.float32(r[k]) + ws * np.float32(s[k])
                 )
-                for k in range(len(part)):
-                    bit = np.uint64(1) << np.uint64(k)
-                    part[k] = (1 if sign & bit else -1) if homozygous & bit else 0
-        for i in range(len(a)):
-            count = _gaps(a, i, first // 64, (markers + 63) // 64, found, 0)
-            total[:] = 0
-            for c in range(count):
-                j = found[c]
-                weight[c] = offsets[groups[i], first + j]
-                for gap in range(starts[j], starts[j + 1]):
-                    total[theirs[gap]] += weight[c] * offsets[their_groups[theirs[gap]], first + j] / 2
-            weight[count : count + 4] = 0
-            for c in range(0, count, 4):
-                p, q, r, s = found[c], found[c + 1], found[c + 2], found[c + 3]
-                wp, wq, wr, ws = weight[c], weight[c + 1], weight[c + 2], weight[c + 3]
-                for k in range(width):
-                    total[k] += wp * table[p, k] + wq * table[q, k] + wr * table[r, k] + ws * table[s, k]
-            for k in range(width):
-                out[i, k] += total[k]
+        for c in range(count):
+            for gap in range(starts[found[c]], starts[found[c] + 1]):
+                total[theirs[gap]] += weight[c] * halves[gap]
 
 
 @kernel
@@ -214,7 +208,7 @@ class Centred:
 
     def _missing_share(self) -> float:
         starts = range(0, len(self.planes), 64)
-        count = sum(bits.ones(~self.planes[s : s + 64, 0] & self.planes[s : s + 64, 1]).sum() for s in starts)
+        count = sum(bits.ones(_absent(self.planes[s : s + 64])).sum() for s in starts)
         return count / max(1, self.shape[0] * self.shape[1])
 
     def _centre(self, right: "Centred", out: np.ndarray) -> None:
@@ -226,17 +220,32 @@ class Centred:
         blas.dgemm(-1.0, second, first, beta=1.0, c=out.T, trans_b=True, overwrite_c=True)
 
     def _correct_missing(self, right: "Centred", out: np.ndarray) -> None:
-        offsets, width = (self.centres - 1).astype(np.float32), 512
-        planes, groups = frozen(self.planes), frozen(self.groups)
+        offsets, groups = (self.centres - 1).astype(np.float32), frozen(self.groups)
+        width, length = 512, 1024  # a table of bytes that stays in the second-level cache
+        spans = [slice(first, first + length) for first in range(0, self.shape[1], length)]
+        absent = [_absent(self.planes[:, :, span.start // 64 : span.stop // 64]) for span in spans]
 
         def work(part: int, parts: int) -> None:
             for start in range(part * width, len(right.planes), parts * width):
                 tile = right.take(slice(start, start + width))
                 turned, total = (
                     bits.transpose_pairs(tile.planes, self.shape[1]),
-                    np.zeros((len(planes), len(tile.planes)), np.float32),
+                    np.zeros((len(groups), len(tile.planes)), np.float32),
                 )
-                _add_missing(planes, groups, frozen(turned), frozen(tile.groups), offsets, total)
+                for span, ours in zip(spans, absent, strict=True):
+                    homozygous, sign = turned[span].swapaxes(0, 1)
+                    up, down = (
+                        bits.unpack(homozygous & side, len(tile.planes)).view(np.int8) for side in (sign, ~sign)
+                    )
+                    _add_missing(
+                        ours,
+                        groups,
+                        up - down,
+                        _absent(turned[span]),
+                        frozen(tile.groups),
+                        offsets[:, span].copy(),
+                        total,
+                    )
                 out[:, start : start + width] += total
 
         in_threads(work)

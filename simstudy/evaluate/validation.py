@@ -88,8 +88,9 @@ def _scorable(data: Dataset, among: np.ndarray) -> np.ndarray:
 def check_groups(what: str, groups: tuple[Animals, ...], individuals: pd.DataFrame, traits: list[str]) -> None:
     """Refuse a group that names what does not exist."""
     for group in groups:
-        require_known(f"{what}: population", group.population or (), individuals["population"].dropna().unique())
-        require_known(f"{what}: generation", group.generation or (), individuals["generation"].dropna().unique())
+        for column, named in (("population", group.population), ("generation", group.generation)):
+            if named:
+                require_known(f"{what}: {column}", named, filter(pd.notna, dict.fromkeys(individuals[column].tolist())))
         require_known(f"{what}: best trait", [group.best] if group.best else (), traits)
         require_known(f"{what}: column", group.where, individuals.columns)
 

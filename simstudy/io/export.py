@@ -3,7 +3,7 @@
 import filecmp
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if risky and pd.isna(pd.to_numeric(value, errors="coerce")) else value
 
 
-def to_csv(table: pd.DataFrame, path: Path | None = None, **options: Any) -> str:
+def to_csv(table: pd.DataFrame, path: Path | BinaryIO | None = None, **options: Any) -> str:
     """Write a table's columns as CSV, or return the text."""
     table = table.rename(columns=_inert)
     for position, (_, column) in enumerate(table.items()):

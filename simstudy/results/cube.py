@@ -1,7 +1,11 @@
 """The cube, built from the journals, and its exports."""
 
+import contextlib
+import gc
+import io
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +42,19 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     return cube
 
 
-def _outcomes(folder: Path, wanted: set[Key]) -> dict[Key, Any]:
-    """Each cell's tables, or the reason why it failed. Column names are held once, not once per cell."""
+def _outcomes(folder: Path, wanted: dict[Key, Key]) -> dict[Key, Any]:
+    """Each cell's tables, or the reason why it failed. Keys and column names are held once, not once per line."""
     outcomes: dict[Key, Any] = {}
     known: dict[Columns, Columns] = {}
-    for key, record in journal.records(folder):
-        if key in wanted and "error" not in record:
+    for found, record in journal.records(folder):
+        if (key := wanted.get(found)) is None:
+            continue
+        if "error" not in record:
             columns = [(tuple(table["dimensions"]), tuple(table["variables"])) for table in record["tables"]]
             outcomes[key] = [
                 (known.setdefault(c, c), t["rows"]) for c, t in zip(columns, record["tables"], strict=True)
             ]
-        elif key in wanted and not isinstance(outcomes.get(key), list):
+        elif not isinstance(outcomes.get(key), list):
             outcomes[key] = record["error"]
     return outcomes
 
@@ -103,15 +109,30 @@ class _Builder:
         )
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Rows hold no cycles, and searching millions of them for some would double the time to load."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_uncollected()
 def build(folder: Path, header: journal.Header) -> xr.Dataset:
     """The cube of one run's design, from the cells of every run."""
     design, builder = header.design, _Builder(header.design)
     keys = {cell: design.key(cell) for cell in design.cells()}
-    outcomes = _outcomes(folder, set(keys.values()))
+    outcomes = _outcomes(folder, {key: key for key in keys.values()})
     rows: dict[Columns, list[tuple[Any, ...]]] = defaultdict(list)
     unfinished: dict[Cell, str | None] = {}
+    uses = Counter(keys.values())
     for cell, key in keys.items():
-        if isinstance(outcome := outcomes.get(key), list):
+        uses[key] -= 1  # equal cells share a key; the last frees what was read
+        if isinstance(outcome := outcomes.get(key) if uses[key] else outcomes.pop(key, None), list):
             for columns, table in outcome:
                 rows[columns] += [(*cell, *row) for row in table]
         elif design.counts(cell):
@@ -158,4 +179,5 @@ def export(cube: xr.Dataset, folder: Path) -> None:
         cube["accuracy"] if "accuracy" in cube else max(cube.data_vars.values(), key=lambda variable: variable.size)
     )
     fitting = [name for name, variable in cube.data_vars.items() if set(variable.dims) <= set(widest.dims)]
-    replace_file(folder / "cube.csv", to_csv(cube[fitting].to_dataframe(list(widest.dims)).reset_index()).encode())
+    to_csv(cube[fitting].to_dataframe(list(widest.dims)).reset_index(), text := io.BytesIO())
+    replace_file(folder / "cube.csv", text.getbuffer())

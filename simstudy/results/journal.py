@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -67,7 +68,7 @@ def records(folder: Path) -> Iterator[tuple[Key, Record]]:
             for number, line in enumerate(file, start=2):
                 try:
                     record = json.loads(line.decode())
-                    key = Key(*record["key"])
+                    key = Key(*(sys.intern(part) if isinstance(part, str) else part for part in record["key"]))
                 except (ValueError, KeyError, TypeError):
                     if line.endswith(b"\n"):
                         warnings.warn(f"{path}, line {number} is damaged; its cell counts as not done", stacklevel=2)

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
-from timing import herd, program, report, scratch, timed
+from timing import herd, peak, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.data.cache import stages
@@ -83,9 +83,8 @@ def two_traits():
     if peers:
         text = (folder / "output/result.log.txt").read_text().partition("REMLE estimate for Ve")[2]
         theirs = [float(number) for number in re.findall(r"-?\d+\.\d+", text)[:3]]
-        print(
-            f"    residual covariances {prediction.residual_covariance.to_numpy()[np.tril_indices(2)].round(4)} against {theirs}"
-        )
+        mine = prediction.residual_covariance.to_numpy()[np.tril_indices(2)]
+        print(f"    residual covariances {mine.round(4)} against {theirs}")
     data = herd({"a": 3000}, 5000, traits=TWO, missing={"z": 0.9}).data
     report(
         "The same with 90% of one trait missing (sommer: 110 s, not measured in this run)",
@@ -124,6 +123,8 @@ def reading():
     folder = written(herd({"a": 5000, "b": 5000}, 50_000, generations=4))
     seconds, data = timed(lambda: read(folder))
     report("Reading a bed file, 10,000 x 50k", seconds)
+    code = "import simstudy as ss; ss.read_data(genotypes='genotypes.bed', phenotypes='phenotypes.csv', traits='y')"
+    print(f"    reading alone peaks at {peak(code, folder):.0f} MB")
     rule = ss.reference.Closest(target="a", donors="b", share=0.1)
     report("Fst and the distance screen", timed(lambda: rule(data, data.targets, None))[0])
 

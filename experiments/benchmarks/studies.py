@@ -1,12 +1,10 @@
 """Whole runs, through the command line."""
 
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
-from timing import program, report, scratch, timed
+from timing import peak, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.results import journal
@@ -46,10 +44,11 @@ def quickstart():
 
 
 def workers():
-    folder = _folder("grid={'h2': [0.1, 0.3, 0.5], 'size': 600}, models={'gblup': ss.models.GBLUP()}, replicates=40")
+    """Fits too small to use a second thread, so that one worker means one core."""
+    folder = _folder("grid={'h2': [0.1, 0.3, 0.5], 'size': 450}, models={'gblup': ss.models.GBLUP()}, replicates=60")
     _run(folder, "warm", "--workers", 0, "--replicates", 1)
     report(
-        "120 GBLUP cells on two workers",
+        "180 GBLUP cells on two workers",
         _run(folder, "two", "--workers", 2),
         one_worker=_run(folder, "one", "--workers", 1),
     )
@@ -64,14 +63,6 @@ def overhead():
     )
 
 
-def _peak(arguments, folder):
-    """Megabytes, as Linux counts them for the command alone."""
-    report_peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1]))"
-    command = [sys.executable, "-c", f"{report_peak}; import simstudy.__main__", *arguments]
-    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    return int(re.search(r"(\d+) kB", output)[1]) / 1e3
-
-
 def many_cells():
     grid = "grid=tiny | {'h2': [k / 10_000 for k in range(1, 10_001)]}"
     folder = _folder(f"{grid}, models={{f'idle{{k}}': Idle() for k in range(5)}}, replicates=2")
@@ -84,7 +75,8 @@ def many_cells():
         log.append({"key": plan.design.key(cell), **records[bool(cell.model)]})
     log.close()
     report("Loading them", timed(lambda: ss.load(folder / "r"))[0])
-    print(f"    planning, loading and exporting peak at {_peak(['run', 'study.py', '--out', 'r'], folder):.0f} MB")
+    megabytes = peak("import simstudy.__main__", folder, "run", "study.py", "--out", "r")
+    print(f"    planning, loading and exporting peak at {megabytes:.0f} MB")
 
 
 ROWS = {row.__name__: row for row in (quickstart, workers, overhead, many_cells)}

@@ -1,8 +1,10 @@
 """Timing, reporting, and data to time on."""
 
 import atexit
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -27,6 +29,14 @@ def timed(work, repeats=3, before=stages.clear):
 def program(arguments, folder, repeats=1):
     command = list(map(str, arguments))
     return timed(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), repeats)[0]
+
+
+def peak(code, folder, *arguments):
+    """The megabytes that some Python needs in a process of its own, as Linux counts them."""
+    tell = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
+    command = [sys.executable, "-c", f"{tell}; {code}", *arguments]
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    return int(re.search(r"VmHWM:\s*(\d+)", output)[1]) / 1e3
 
 
 def spread(seconds):

@@ -83,7 +83,7 @@ def _add_missing(
     offsets: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Over some markers: for each of our missing calls, add its mean times T of some others, which `table` has by marker.
+    """Over some markers: for each of our missing calls, add its mean times the others' T, by marker in `table`.
 
     Where they have no call either, add half the product of the two means: the other half comes from their side.
     """

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -78,6 +78,20 @@ def _blas() -> ThreadpoolController:
 def limited_threads(threads: int) -> Any:
     """A context in which BLAS, and our own kernels, use this many threads."""
     return _blas().limit(limits=threads)
+
+
+@contextlib.contextmanager
+def one_pool() -> Iterator[None]:
+    """Hold NumPy's own BLAS to one thread, around code that leaves its large products to SciPy's.
+
+    Each keeps its threads spinning after a call, so code that alternates between them is slower than on one thread.
+    """
+    with (
+        _blas()
+        .select(filepath=[pool["filepath"] for pool in _blas().info() if "numpy" in pool["filepath"]])
+        .limit(limits=1)
+    ):
+        yield
 
 
 def in_threads(work: Callable[[int, int], None]) -> None:

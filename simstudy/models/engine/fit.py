@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from simstudy.data.errors import InputError
+from simstudy.data.kernel import one_pool
 from simstudy.models.engine.banded import Banded
 from simstudy.models.engine.bases import Markers, Records, marker_rows
 from simstudy.models.engine.dense import Dense
@@ -108,6 +109,7 @@ def _estimate(route: Route, given: np.ndarray, free: np.ndarray, floor: float = 
     return _estimate(route, given, free, route.floor)
 
 
+@one_pool()
 def fit(
     problem: Problem,
     relationship: Relationship,

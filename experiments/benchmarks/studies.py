@@ -45,10 +45,10 @@ def quickstart():
 
 def workers():
     """Fits too small to use a second thread, so that one worker means one core."""
-    folder = _folder("grid={'h2': [0.1, 0.3, 0.5], 'size': 450}, models={'gblup': ss.models.GBLUP()}, replicates=60")
+    folder = _folder("grid={'h2': [0.1, 0.3, 0.5], 'size': 450}, models={'gblup': ss.models.GBLUP()}, replicates=100")
     _run(folder, "warm", "--workers", 0, "--replicates", 1)
     report(
-        "180 GBLUP cells on two workers",
+        "300 GBLUP cells on two workers",
         _run(folder, "two", "--workers", 2),
         one_worker=_run(folder, "one", "--workers", 1),
     )

@@ -43,6 +43,7 @@ class Cache:
         self._entries: OrderedDict[Hashable, tuple[Any, dict[int, int]]] = OrderedDict()
         self._holders: dict[int, int] = {}
         self._size = 0
+        self._work: Hashable = None
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
@@ -62,6 +63,12 @@ class Cache:
             while self._size > self.capacity or len(self._entries) > self.MOST_ENTRIES:
                 self._drop_oldest()
         return value
+
+    def serve(self, work: Hashable) -> None:
+        """Start afresh if this is other work than the last: used memory is far cheaper to fill than new."""
+        if work != self._work:
+            self._work = work
+            self.clear()
 
     def clear(self) -> None:
         while self._entries:

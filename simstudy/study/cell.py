@@ -24,6 +24,7 @@ from simstudy.evaluate.trial import Trial, corrected_records
 from simstudy.results import arrays
 from simstudy.results.design import Cell, Key, require_free
 from simstudy.results.journal import Record
+from simstudy.sim.scenario import Scenario
 
 #: Arrays that belong to a sample, not to a model.
 SAMPLE_ARRAYS = ("truth", *STRUCTURE)
@@ -76,6 +77,8 @@ class Job:
 
     def compute(self, cell: Cell, key: Key) -> Record:
         streams, scenario = Streams(self.seed, cell.replicate), self.scenarios[cell.point]
+        if isinstance(scenario, Scenario):  # simulated replicates share no stage
+            stages.serve(streams)
         sample = stages.get(("sample", key.scenario, streams), lambda: scenario.realise(streams))
         tables, available = self._score(sample, cell, key, streams) if cell.model else self._describe(sample, cell)
         wanted = self.wanted_arrays(cell)

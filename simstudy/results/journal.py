@@ -68,7 +68,7 @@ def records(folder: Path) -> Iterator[tuple[Key, Record]]:
             for number, line in enumerate(file, start=2):
                 try:
                     record = json.loads(line.decode())
-                    key = Key(*(sys.intern(part) if isinstance(part, str) else part for part in record["key"]))
+                    key = Key._make(sys.intern(part) if isinstance(part, str) else part for part in record["key"])
                 except (ValueError, KeyError, TypeError):
                     if line.endswith(b"\n"):
                         warnings.warn(f"{path}, line {number} is damaged; its cell counts as not done", stacklevel=2)

@@ -1,7 +1,7 @@
 """Running a chain for a fixed length, or until its predictions are precise."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -77,9 +77,11 @@ def run(
     done, kept, previous = 0, 0, np.zeros(1)
     while done < iterations:
         stop = min(iterations, done + batch, burn_in if done < burn_in else iterations)
-        refresh(chain)
-        for first in range(done, stop, stride):
-            numbers = np.arange(first, min(first + stride, stop)) + 1
+        cuts = [k for k in range(done, stop) if k == done or k % _BATCH % stride == 0]
+        for first, last in pairwise([*cuts, stop]):
+            if first % _BATCH == 0:  # at fixed iterations, so that burn-in and thinning change no draw
+                refresh(chain)
+            numbers = np.arange(first, last) + 1
             wanted = (numbers > burn_in) & ((numbers - burn_in) % thin == 0)
             rows = np.empty((wanted.sum(), len(totals)))
             advance(rng, chain, sums, wanted, rows, order)

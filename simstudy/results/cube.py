@@ -4,7 +4,7 @@ import contextlib
 import gc
 import io
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,10 +35,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         cube = xr.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError):
         raise InputError(f"{path} is neither a results folder nor a NetCDF cube") from None
-    if (version := int(cube.attrs.get("format", 0))) > journal.FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this simstudy reads up to {journal.FORMAT}: upgrade simstudy"
-        )
+    journal.require_readable(path, int(cube.attrs.get("format", 0)))
     return cube
 
 
@@ -129,10 +126,8 @@ def build(folder: Path, header: journal.Header) -> xr.Dataset:
     outcomes = _outcomes(folder, {key: key for key in keys.values()})
     rows: dict[Columns, list[tuple[Any, ...]]] = defaultdict(list)
     unfinished: dict[Cell, str | None] = {}
-    uses = Counter(keys.values())
     for cell, key in keys.items():
-        uses[key] -= 1  # equal cells share a key; the last frees what was read
-        if isinstance(outcome := outcomes.get(key) if uses[key] else outcomes.pop(key, None), list):
+        if isinstance(outcome := outcomes.get(key), list):
             for columns, table in outcome:
                 rows[columns] += [(*cell, *row) for row in table]
         elif design.counts(cell):

@@ -30,6 +30,12 @@ def _journals(folder: Path) -> list[Path]:
     return sorted(path for path in (folder / "journal").glob("*.jsonl") if _NAME.fullmatch(path.name))
 
 
+def require_readable(path: Path, version: int) -> None:
+    """Refuse a file of a newer format."""
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, and this simstudy reads up to {FORMAT}: upgrade simstudy")
+
+
 def _header(path: Path, line: bytes) -> dict[str, Any] | None:
     """None if the run died before its first line was whole."""
     if not line.endswith(b"\n"):
@@ -39,8 +45,7 @@ def _header(path: Path, line: bytes) -> dict[str, Any] | None:
         version = int(header["format"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: its first line is damaged; move the file away to go on without its cells") from None
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, and this simstudy reads up to {FORMAT}: upgrade simstudy")
+    require_readable(path, version)
     return header
 
 

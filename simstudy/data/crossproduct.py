@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas
 
-from simstudy.data import bits
+from simstudy.data import bits, callsums
 from simstudy.data.bits import frozen, popcount
 from simstudy.data.genotypes import Genotypes, expand
 from simstudy.data.kernel import in_threads, inline_kernel, kernel, vector_kernel
@@ -161,33 +161,35 @@ class Centred:
             values *= self.scales.astype(dtype)
         return values
 
-    def _slabs(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """A few unscaled rows at a time, small enough to stay in cache."""
-        step = max(1, 2**17 // self.shape[1])
-        for start in range(0, len(self.planes), step):
-            rows = slice(start, start + step)
-            yield rows, expand(self.planes[rows], self.groups[rows], self.centres, 0.0, float)
+    def _by_group(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each group's rows, and what Z holds for them: markers x codes."""
+        for group, centres in enumerate(self.centres):
+            values = callsums.DOSAGES - centres[:, None]
+            values[:, np.isnan(callsums.DOSAGES)] = 0
+            yield np.flatnonzero(self.groups == group), values if self.scales is None else values * self.scales[:, None]
 
     def dot(self, effects: np.ndarray) -> np.ndarray:
         """Z times a markers x k matrix."""
-        columns = np.asfortranarray(effects if self.scales is None else effects * self.scales[:, None])
         out = np.empty((len(self.planes), effects.shape[1]))
-        for rows, slab in self._slabs():
-            out[rows] = np.matmul(slab, columns.T[..., None])[..., 0].T if len(columns.T) < 5 else slab @ columns
+        for rows, values in self._by_group():
+            for k, column in enumerate(effects.T):
+                out[rows, k] = callsums.by_individual(self.planes, rows, values * column[:, None])
         return out
 
-    def transposed_dot(self, values: np.ndarray) -> np.ndarray:
+    def transposed_dot(self, weights: np.ndarray) -> np.ndarray:
         """Z' times an individuals x k matrix."""
-        out = np.zeros((values.shape[1], self.shape[1]))
-        for rows, slab in self._slabs():
-            for total, column in zip(out, values[rows].T, strict=True):
-                blas.dgemv(1.0, slab.T, column, beta=1.0, y=total, overwrite_y=True)
-        return out.T if self.scales is None else out.T * self.scales[:, None]
+        out = np.zeros((self.shape[1], weights.shape[1]))
+        for rows, values in self._by_group():
+            for k, column in enumerate(weights[rows].T):
+                out[:, k] += np.einsum("jc,jc->j", callsums.by_marker(self.planes, rows, column, len(out)), values)
+        return out
 
     def squares(self) -> np.ndarray:
         """The diagonal of Z Z'."""
-        weights = np.ones(self.shape[1]) if self.scales is None else self.scales**2
-        return np.concatenate([np.square(slab, out=slab) @ weights for _, slab in self._slabs()])
+        out = np.empty(len(self.planes))
+        for rows, values in self._by_group():
+            out[rows] = callsums.by_individual(self.planes, rows, values**2)
+        return out
 
     def cross(self, other: "Centred | None" = None) -> np.ndarray:
         """Z Z', or Z against other rows with the same centring. Missing calls and scales use single precision."""

@@ -14,6 +14,21 @@ from simstudy.models.bayes.markers import GROUP, Markers, lay_out, subtract
 from simstudy.models.bayes.priors import Covariances, Mixture, Prior
 
 
+class Blocks(NamedTuple):
+    """Block i holds ``markers[starts[i] : starts[i + 1]]``, and is redrawn with some chance in each iteration."""
+
+    markers: np.ndarray
+    starts: np.ndarray
+    chance: np.ndarray
+
+
+def _blocks(block: np.ndarray) -> Blocks:
+    sizes = np.bincount(block)
+    # Gibbs steps alone move a small block quickly. These chances add about a fifth to an iteration.
+    chance = np.where(sizes < 8, 0, np.minimum(sizes / 400, 0.25))
+    return Blocks(np.argsort(block, kind="stable"), np.cumsum([0, *sizes]), chance)
+
+
 class Chain(NamedTuple):
     """The data, laid out like `markers`, and the current state."""
 
@@ -22,6 +37,7 @@ class Chain(NamedTuple):
     #: An orthonormal basis of the fixed effects, one per row, and the population that each belongs to.
     basis: np.ndarray
     owner: np.ndarray
+    blocks: Blocks
     block: np.ndarray
     effect_prior: Covariances
     residual_prior: Covariances
@@ -38,7 +54,8 @@ def start(groups: list[Group], prior: Prior) -> Chain:
     for number, (group, first) in enumerate(zip(groups, markers.starts, strict=False)):
         y[first : first + len(group.y)] = group.y - group.fixed_fit(group.y)
         basis[owner == number, first : first + len(group.y)] = group.basis.T
-    return Chain(markers, y, basis, owner, *prior, np.zeros((len(prior.block), len(groups))), y.astype(np.float32))
+    effects = np.zeros((len(prior.block), len(groups)))
+    return Chain(markers, y, basis, owner, _blocks(prior.block), *prior, effects, y.astype(np.float32))
 
 
 @vector_kernel

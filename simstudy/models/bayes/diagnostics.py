@@ -12,9 +12,10 @@ def split_r_hat(trace: np.ndarray) -> float:
 
 
 def effective_size(trace: np.ndarray) -> float:
-    """By Geyer's initial monotone sequence of paired autocorrelations."""
+    """By Geyer's initial monotone sequence of paired autocorrelations, pooled over columns if there are several."""
     size = len(trace)
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(trace - trace.mean(), 2 * size)) ** 2)[: size - size % 2]
+    power = np.abs(np.fft.rfft((trace - trace.mean(axis=0)).reshape(size, -1), 2 * size, axis=0)) ** 2
+    covariances = np.fft.irfft(power.sum(axis=1))[: size - size % 2]
     pairs = np.maximum(np.minimum.accumulate(covariances.reshape(-1, 2).sum(axis=1) / covariances[0]), 0)
     return float(size / max(2 * pairs.sum() - 1, 1))
 
@@ -39,6 +40,9 @@ class Series:
 
 
 def relative_error(batches: np.ndarray) -> float:
-    """From batch means of predictions (batches x individuals): their Monte Carlo error over their spread."""
+    """From batch means of predictions (batches x individuals): their Monte Carlo error over their spread.
+
+    In a chain that mixes slowly, neighbouring batches are alike, and count for fewer.
+    """
     centred = batches - batches.mean(axis=1, keepdims=True)
-    return float(np.sqrt(centred.var(axis=0, ddof=1).mean() / len(batches) / centred.mean(axis=0).var()))
+    return float(np.sqrt(centred.var(axis=0, ddof=1).mean() / effective_size(centred) / centred.mean(axis=0).var()))

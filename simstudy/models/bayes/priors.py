@@ -94,7 +94,7 @@ def invert(matrix: np.ndarray, root: np.ndarray, out: np.ndarray, order: tuple) 
 
 
 @kernel
-def _wisharts(
+def wisharts(
     rng: np.random.Generator, df: np.ndarray, first: np.ndarray, second: np.ndarray, out: np.ndarray, order: tuple
 ) -> None:
     """out[i] ~ W(df[i], (first[i] + second[i])⁻¹), by Bartlett's decomposition."""
@@ -116,9 +116,9 @@ def draw(rng: np.random.Generator, prior: Covariances, squares: np.ndarray, coun
     if prior.kind == FIXED:
         return
     p = len(order)
-    _wisharts(rng, counts + prior.df, prior.scale, squares, prior.precision, order)
+    wisharts(rng, counts + prior.df, prior.scale, squares, prior.precision, order)
     if prior.kind == MULDER_PERICCHI:
-        _wisharts(rng, counts * 0 + p + prior.df, prior.precision, prior.hyper, prior.scale, order)
+        wisharts(rng, counts * 0 + p + prior.df, prior.precision, prior.hyper, prior.scale, order)
     elif prior.kind == HUANG_WAND:
         nu = prior.df - p + 1
         for i in range(len(counts)):

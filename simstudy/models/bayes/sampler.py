@@ -10,8 +10,9 @@ import numpy as np
 
 from simstudy.data.kernel import inline_kernel, kernel, vector_kernel
 from simstudy.data.vectors import scaled_row
-from simstudy.models.bayes.chain import Chain, deduct, project, sums_of_squares
+from simstudy.models.bayes.chain import Chain, project, sums_of_squares
 from simstudy.models.bayes.markers import GROUP, ROW, products, subtract
+from simstudy.models.bayes.moves import redraw_blocks, rescale
 from simstudy.models.bayes.priors import FIXED, Mixture, cholesky, draw, invert
 
 #: Classes of the histogram from which a block's correlation gets its interval.
@@ -119,66 +120,6 @@ def _sweep(
     project(chain.basis, residuals)
 
 
-@vector_kernel
-def _regress(rng: np.random.Generator, chain: Chain, a: int, fits: np.ndarray, order: tuple) -> np.ndarray:
-    """A draw from the likelihood of the regression of population a's residuals on the rows of `fits`."""
-    p, weight, first = len(order), chain.residual_prior.precision[a, 0, 0], chain.markers.starts[a]
-    system, root, inverse = np.empty((p, p)), np.empty((p, p)), np.empty((1, p, p))
-    pulls, slopes = np.empty(p), np.zeros(p)
-    for b in range(p):
-        for c in range(p):
-            product = pull = 0.0
-            for i in range(np.uint64(first), np.uint64(first + chain.markers.sizes[a])):
-                fit = np.float64(fits[b, i])
-                product, pull = product + fit * fits[c, i], pull + fit * chain.residuals[i]
-            system[b, c], pulls[b] = product * weight, pull * weight
-    invert(system, root, inverse, order)
-    for c in range(p):
-        noise = rng.standard_normal()
-        for b in range(p):
-            slopes[b] += inverse[0, b, c] * pulls[c] + root[b, c] * noise
-    return slopes
-
-
-@kernel
-def _rescale(rng: np.random.Generator, chain: Chain, a: int, order: tuple) -> None:
-    """Add multiples of each population's effects to population a's, and transform their one covariance to match.
-
-    Given its effects that covariance can move only by √(2 / markers) a sweep, which is what makes plain samplers slow.
-    This is a Metropolis-Hastings move on a group (Liu and Sabatti 2000). The multiples are proposed from the
-    likelihood, so only the inverse Wishart density, the Jacobians and the Haar measure are left in the odds.
-    """
-    p, prior, effects = len(order), chain.effect_prior, chain.effects
-    if sums_of_squares(chain, a)[1] * chain.residual_prior.precision[a, 0, 0] < 1e-8:
-        return
-    fits = np.zeros((p, len(chain.y)), np.float32)
-    for b in range(p):
-        if b != a:
-            deduct(chain.markers, a, effects[:, b], fits[b])
-            project(chain.basis, fits[b])
-        for i in range(len(chain.y)):
-            fits[b, i] = chain.y[i] - chain.residuals[i] if b == a else -fits[b, i]
-    slopes = _regress(rng, chain, a, fits, order)
-    factor, old, change = 1 + slopes[a], prior.precision[0], np.empty((p, p))
-    odds = -(prior.df + p) * np.log(abs(factor))
-    for b in range(p):
-        for c in range(p):
-            u, v = slopes[b] / factor, slopes[c] / factor
-            change[b, c] = u * v * old[a, a] - u * old[a, c] - v * old[b, a]
-            odds -= prior.scale[0, b, c] * change[b, c] / 2
-    if np.log(rng.random()) < odds:
-        for j in range(len(effects)):
-            added = 0.0
-            for b in range(p):
-                added += slopes[b] * effects[j, b]
-            effects[j, a] += added
-        for b in range(p):
-            for c in range(p):
-                old[b, c] += change[b, c]
-            for i in range(chain.markers.starts[a], chain.markers.starts[a] + chain.markers.sizes[a]):
-                chain.residuals[i] -= slopes[b] * fits[b, i]
-
-
 @kernel
 def step(rng: np.random.Generator, chain: Chain, order: tuple) -> None:
     """One iteration: markers, their covariances and class shares, and residual variances."""
@@ -189,7 +130,9 @@ def step(rng: np.random.Generator, chain: Chain, order: tuple) -> None:
     draw(rng, prior, squares, counts, order)
     if len(counts) == 1 and prior.kind != FIXED:
         for a in range(p):
-            _rescale(rng, chain, a, order)
+            rescale(rng, chain, a, order)
+    elif prior.kind != FIXED:
+        redraw_blocks(rng, chain, order)
     total = 0.0
     for k in range(len(mixture.counts)):
         mixture.shares[k] = rng.standard_gamma(mixture.counts[k] + members[k])

@@ -36,3 +36,11 @@ def test_a_full_series_halves(average, expected):
     for value in range(1, 20):
         series.add(np.array([float(value)]))
     assert np.ravel(series.rows).tolist() == expected
+
+
+def test_relative_error_allows_for_batches_that_are_alike():
+    rng = np.random.default_rng(4)
+    noise = lfilter([1], [1, -0.6], rng.normal(0, 0.5, (140, 5000)), axis=0)[100:]
+    truth = rng.normal(0, 2, 5000)
+    # Counting the batches as independent would give half. Centring so few of them still hides a fifth.
+    assert 0.7 < relative_error(truth + noise) / (noise.mean(axis=0).std() / 2) < 1.1

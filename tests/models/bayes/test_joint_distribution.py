@@ -31,10 +31,14 @@ class Case:
     sizes: tuple = (1.0,)
     #: Dirichlet counts, or the shares themselves if they sum to 1.
     counts: tuple = (1.0,)
+    #: The chance that a block is redrawn; blocks this small would never be.
+    redraws: float = 0.7
+    scattered: bool = False
 
     @property
     def blocks(self):
-        return np.arange(MARKERS) // self.block
+        together = np.arange(MARKERS) // self.block
+        return np.random.default_rng(0).permutation(together) if self.scattered else together
 
     @property
     def scale(self):
@@ -111,6 +115,7 @@ def z_scores(case, believed=None):
         Mixture(np.array(believed.sizes), counts / counts.sum(), counts if case.sampled else np.empty(0)),
     )
     chain = start(groups_of(data, "y", ["herd"], True)[0], prior)
+    chain.blocks.chance[:] = case.redraws
     weights = chain.residual_prior.precision[:, 0, 0]
     state = chain.effects, chain.effect_prior.precision, chain.effect_prior.scale, weights, chain.mixture.shares
     places = [slice(first, first + len(z)) for first, z in zip(chain.markers.starts, designs, strict=False)]
@@ -142,8 +147,8 @@ def z_scores(case, believed=None):
 
 CASES = {
     "BayesRidge": Case(),
-    "BayesA": Case(block=1),
-    "BayesB": Case(block=1, sizes=(0.0, 1.0), counts=(0.7, 0.3)),
+    "BayesA": Case(block=1, redraws=0),
+    "BayesB": Case(block=1, sizes=(0.0, 1.0), counts=(0.7, 0.3), redraws=0),
     "BayesC": Case(sizes=(0.0, 1.0), counts=(3.0, 2.0)),
     "BayesR": Case(sizes=(0.0, 0.01, 0.1, 1.0), counts=(1.0, 1.0, 1.0, 1.0)),
     "one breed, HIW-WI": Case(block=7, kind=MULDER_PERICCHI),
@@ -152,6 +157,7 @@ CASES = {
     "two breeds, HIW-IG": Case(2, block=7, kind=HUANG_WAND),
     "two breeds, HIW-WI": Case(2, block=7, kind=MULDER_PERICCHI),
     "two breeds, HIW-WI, whole genome": Case(2, kind=MULDER_PERICCHI),
+    "three breeds, IW, scattered blocks": Case(3, block=9, df=4.0, scattered=True),
     "three breeds, IW, whole genome": Case(3, df=4.0),
 }
 

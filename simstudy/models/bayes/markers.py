@@ -97,7 +97,9 @@ def _dosages(builder: Any, words: Any, index: Any) -> list[Any]:
 
 @kernel_intrinsic
 def _products(context: Any, words: Any, residuals: Any, out: Any, offset: Any, start: Any, stop: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    """Put each marker's dosages times the residuals in `out`, and return the residuals' sum."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         words, residuals, out = (data_of(context, builder, signature.args[k], args[k]) for k in range(3))
         offset, start, stop = args[3:]
         total, *slots = (cgutils.alloca_once_value(builder, ir.Constant(_FLOATS, None)) for _ in range(GROUP + 1))
@@ -115,8 +117,12 @@ def _products(context: Any, words: Any, residuals: Any, out: Any, offset: Any, s
             ]
         scaled = builder.fmul(sums[0], ir.Constant(_FLOATS, (1 / _PLACE).tolist()))
         builder.store(scaled, _vector_at(builder, out, start.type(0), _FLOATS), align=4)
+        whole = builder.load(total)
+        for _ in range(4):
+            whole = builder.fadd(builder.shuffle_vector(whole, whole, even), builder.shuffle_vector(whole, whole, odd))
+        return builder.extract_element(whole, start.type(0))
 
-    return types.void(words, residuals, out, types.int64, types.int64, types.int64), build
+    return types.float32(words, residuals, out, types.int64, types.int64, types.int64), build
 
 
 @kernel_intrinsic
@@ -154,9 +160,14 @@ def _subtract(
 
 @inline_kernel
 def products(markers: Markers, population: int, group: int, residuals: np.ndarray, out: np.ndarray) -> None:
-    """A group's centred dosages times one population's residuals, whose sum must be 0."""
-    offset = group * markers.words.shape[1]
-    _products(markers.words, residuals, out, offset, markers.starts[population], markers.starts[population + 1])
+    """A group's centred dosages times one population's residuals."""
+    start, stop = markers.starts[population], markers.starts[population + 1]
+    total = _products(markers.words, residuals, out, group * markers.words.shape[1], start, stop)
+    # The residuals sum to 0 but for rounding, which under a wide prior would feed on itself if it were let in. The
+    # rows of padding all hold one value.
+    total -= np.float32(stop - start - markers.sizes[population]) * residuals[stop - 1]
+    for k in range(GROUP):
+        out[k] -= np.float32(markers.means[population, group, k]) * total
     for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
         k = markers.gaps[gap, 1]
         out[k] += markers.means[population, group, k] * residuals[markers.gaps[gap, 0]]

@@ -126,3 +126,14 @@ def test_constant_and_uncalled_markers_change_nothing(model):
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(ss.InputError, match=message):
         MbBayesAB(**options).predict(dataset(1, (20, 20), 10)[0], 1)
+
+
+def test_a_prior_far_too_wide_does_not_amplify_rounding():
+    """Markers that are fixed for the counted allele are held only by the prior."""
+    data, _ = dataset(3, (650,), 4000)
+    dosages = data.genotypes.dosages()
+    dosages[:, ::3] = 2
+    data = data.with_genotypes(ss.Genotypes(dosages, ids=data.genotypes.ids))
+    fit = BayesRidge(marker_variance=1, residual_variance=1e-3, iterations=50).predict(data, 1)
+    fitted = fit.breeding_values + fit.fixed_part
+    assert (fitted - data.phenotypes).abs().max(axis=None) < 0.1

@@ -8,6 +8,10 @@ import pandas as pd
 
 from simstudy.data.errors import InputError, some
 from simstudy.data.kernel import kernel
+from simstudy.data.vectors import scaled_row
+
+#: The sires whose offspring's inbreeding is found together, as `scaled_row` wants them.
+_SIRES = (0,) * 16
 
 
 @kernel
@@ -58,47 +62,50 @@ def _ancestry(parents: np.ndarray, wanted: np.ndarray) -> None:
 
 @kernel
 def _inbreeding(parents: np.ndarray, by_sire: np.ndarray) -> np.ndarray:
-    # Colleau's method, one sire at a time (Sargolzaei et al. 2005): a column of A, over the ancestors of the sire
-    # and his mates alone. Index -1 is a spare last slot that stands for an unknown parent.
+    # Colleau's method (Sargolzaei et al. 2005): the sires' columns of A, over their own and their mates' ancestors
+    # alone. Sires go several at a time, so long as none may descend from another. Index -1 is an unknown parent.
     n = len(parents)
-    inbreeding, column = np.zeros(n + 1), np.zeros(n + 1)
+    inbreeding, seen, place = np.zeros(n + 1), np.full(n + 1, -1), np.zeros(n + 1, np.int64)
     inbreeding[n] = -1.0
-    seen = np.full(n + 1, -1)
-    order, path = np.empty(n, np.int64), np.empty(n, np.int64)
-    start = 0
+    # The ancestors, parents first, have rows of `columns` from 1 on. Row 0 is the unknown parent's.
+    order, path, columns = np.empty(n + 1, np.int64), np.empty(n, np.int64), np.empty((n + 1, len(_SIRES)))
+    lane, start = np.empty(len(by_sire), np.int64), 0
     while start < len(by_sire):
-        sire, stop = parents[by_sire[start], 0], start
-        while stop < len(by_sire) and parents[by_sire[stop], 0] == sire:
-            stop += 1
-        seen[n], count, own = sire, 0, 0
-        for k in range(start - 1, stop):
-            path[0] = sire if k < start else parents[by_sire[k], 1]
-            depth = 0 if seen[path[0]] == sire else 1
-            while depth:
-                i = path[depth - 1]
-                if seen[parents[i, 0]] != sire:
-                    path[depth] = parents[i, 0]
-                    depth += 1
-                elif seen[parents[i, 1]] != sire:
-                    path[depth] = parents[i, 1]
-                    depth += 1
-                else:
-                    seen[i], order[count], column[i] = sire, i, 0.0
-                    count, depth = count + 1, depth - 1
-            if k < start:
-                own = count
-        column[sire] = 1.0
-        for k in range(own - 1, -1, -1):
-            i = order[k]
-            column[parents[i, 0]] += column[i] / 2
-            column[parents[i, 1]] += column[i] / 2
-            column[i] *= 0.5 - (inbreeding[parents[i, 0]] + inbreeding[parents[i, 1]]) / 4
-        column[n] = 0.0
-        for k in range(count):
-            i = order[k]
-            column[i] += (column[parents[i, 0]] + column[parents[i, 1]]) / 2
+        stop, lanes, oldest = start, 0, n
+        while stop < len(by_sire) and parents[by_sire[stop], 0] < oldest:
+            new = stop == start or parents[by_sire[stop], 0] != parents[by_sire[stop - 1], 0]
+            if new and lanes == len(_SIRES):
+                break
+            lanes, oldest = lanes + new, min(oldest, by_sire[stop])
+            lane[stop], stop = lanes - 1, stop + 1
+        seen[n], count, own = start, 1, 1
+        for side in range(2):
+            for k in range(start, stop):
+                path[0] = parents[by_sire[k], side]
+                depth = 0 if seen[path[0]] == start else 1
+                while depth:
+                    i = path[depth - 1]
+                    if seen[parents[i, 0]] != start or seen[parents[i, 1]] != start:
+                        path[depth] = parents[i, 0] if seen[parents[i, 0]] != start else parents[i, 1]
+                        depth += 1
+                    else:
+                        seen[i], place[i], order[count] = start, count, i
+                        count, depth = count + 1, depth - 1
+            own = own if side else count
+        columns[:own] = 0
         for k in range(start, stop):
-            inbreeding[by_sire[k]] = column[parents[by_sire[k], 1]] / 2
+            columns[place[parents[by_sire[k], 0]], lane[k]] = 1
+        for row in range(own - 1, 0, -1):
+            sire, dam = parents[order[row], 0], parents[order[row], 1]
+            scaled_row(columns, place[sire], True, 0.5, columns, row, _SIRES)
+            scaled_row(columns, place[dam], True, 0.5, columns, row, _SIRES)
+            scaled_row(columns, row, False, 0.5 - (inbreeding[sire] + inbreeding[dam]) / 4, columns, row, _SIRES)
+        columns[0] = 0
+        for row in range(1, count):
+            scaled_row(columns, row, row < own, 0.5, columns, place[parents[order[row], 0]], _SIRES)
+            scaled_row(columns, row, True, 0.5, columns, place[parents[order[row], 1]], _SIRES)
+        for k in range(start, stop):
+            inbreeding[by_sire[k]] = columns[place[parents[by_sire[k], 1]], lane[k]] / 2
         start = stop
     return inbreeding[:n]
 

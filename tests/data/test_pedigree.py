@@ -57,3 +57,10 @@ def test_ordering_puts_parents_first_and_leaves_a_sorted_pedigree_alone():
     shuffled = np.append(np.argsort(shuffle), -1)[parents[shuffle]]
     place = np.append(np.argsort(parents_first(shuffled, ids)), -1)
     assert (place[shuffled] < place[:-1, None]).all()
+
+
+def test_inbreeding_with_more_sires_in_a_generation_than_go_together():
+    rng = np.random.default_rng(6)
+    parents = np.vstack([np.full((60, 2), -1), *(60 * g + rng.integers(0, 60, (60, 2)) for g in range(5))])
+    parents[rng.random(parents.shape) < 0.05] = -1
+    assert_allclose(Pedigree(parents).inbreeding, tabular(parents).diagonal() - 1, atol=1e-12)

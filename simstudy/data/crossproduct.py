@@ -17,13 +17,15 @@ from simstudy.data.kernel import in_threads, inline_kernel, kernel, vector_kerne
 
 #: Past this share of missing calls, expanding to floats is quicker than correcting call by call.
 _MOSTLY_CALLED = 0.05
+#: Words counted at a time. Eight rows of them stay in the first-level cache.
+_SPAN = 128
 
 
 @inline_kernel
-def _tile(a: np.ndarray, i: int, k: int, b: np.ndarray, j: int, m: int) -> tuple[int, int, int, int]:
+def _tile(a: np.ndarray, i: int, k: int, b: np.ndarray, j: int, m: int, start: int) -> tuple[int, int, int, int]:
     """T T' for rows i and k of `a` against rows j and m of `b`: homozygous in both, less twice the opposed."""
     same_ij = same_im = same_kj = same_km = opposed_ij = opposed_im = opposed_kj = opposed_km = np.uint64(0)
-    for w in range(a.shape[2]):
+    for w in range(np.uint64(start), np.uint64(min(start + _SPAN, a.shape[2]))):
         ij, im = a[i, 0, w] & b[j, 0, w], a[i, 0, w] & b[m, 0, w]
         kj, km = a[k, 0, w] & b[j, 0, w], a[k, 0, w] & b[m, 0, w]
         same_ij += popcount(ij)
@@ -44,17 +46,19 @@ def _tile(a: np.ndarray, i: int, k: int, b: np.ndarray, j: int, m: int) -> tuple
 
 @kernel
 def _add_counts(a: np.ndarray, b: np.ndarray, lower: bool, part: int, parts: int, out: np.ndarray) -> None:
-    block = 2 * min(64, max(2, 12_000 // a.shape[2]))  # rows of `b` that stay in the second-level cache
+    block = 2 * min(64, max(4, 25_000 // a.shape[2]))  # rows of `b` that stay in the second-level cache
     for first in range(part * block, len(b), parts * block):
-        for i in range(first if lower else 0, len(a), 2):
-            k = min(i + 1, len(a) - 1)
-            for j in range(first, min(first + block, i + 1 if lower else len(b)), 2):
-                m = min(j + 1, len(b) - 1)
-                ij, im, kj, km = _tile(a, i, k, b, j, m)
-                out[i, j] += ij
-                out[i, m] += im * (m > j)
-                out[k, j] += kj * (k > i)
-                out[k, m] += km * (k > i and m > j)
+        for top in range(first if lower else 0, len(a), 8):
+            for start in range(0, a.shape[2], _SPAN):
+                for j in range(first, min(first + block, len(b)), 2):
+                    m = min(j + 1, len(b) - 1)
+                    for i in range(max(top, j) if lower else top, min(top + 8, len(a)), 2):
+                        k = min(i + 1, len(a) - 1)
+                        ij, im, kj, km = _tile(a, i, k, b, j, m, start)
+                        out[i, j] += ij
+                        out[i, m] += im * (m > j)
+                        out[k, j] += kj * (k > i)
+                        out[k, m] += km * (k > i and m > j)
 
 
 def _absent(planes: np.ndarray) -> np.ndarray:
@@ -195,7 +199,7 @@ class Centred:
         """Z Z', or Z against other rows with the same centring. Missing calls and scales use single precision."""
         right = self if other is None else other
         out = np.zeros((len(self.planes), len(right.planes)))
-        missing = max(z._missing_share() for z in {id(self): self, id(right): right}.values())
+        missing = max(z.missing_share() for z in {id(self): self, id(right): right}.values())
         if self.scales is not None or missing > _MOSTLY_CALLED:
             self._add_expanded(other, out)
         else:
@@ -208,7 +212,7 @@ class Centred:
             self._centre(right, out)
         return mirror_lower(out) if other is None else out
 
-    def _missing_share(self) -> float:
+    def missing_share(self) -> float:
         starts = range(0, len(self.planes), 64)
         count = sum(bits.ones(_absent(self.planes[s : s + 64])).sum() for s in starts)
         return count / max(1, self.shape[0] * self.shape[1])

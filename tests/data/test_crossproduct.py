@@ -19,7 +19,7 @@ def test_bits_transpose(shape):
 @pytest.mark.parametrize("seed", range(6))
 def test_products_equal_dense_ones(missing, seed):
     rng = np.random.default_rng(seed)
-    size, markers = rng.integers(30, 400), rng.integers(1, 5000)
+    size, markers = rng.integers(30, 400), rng.integers(1, 5000) if seed else 17_000
     dosages = rng.binomial(2, rng.random(markers), (size, markers)).astype(float)
     dosages[2:][rng.random((size - 2, markers)) < missing] = np.nan
     groups = np.arange(size) % 2

@@ -23,6 +23,8 @@ _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(ir.Int
 _PLACE = 4.0 ** (np.arange(GROUP) % 4 - 4)
 #: A group as `scaled_row` wants it.
 ROW = (0,) * GROUP
+#: Past this share of missing calls, a second pass is quicker than correcting call by call.
+_FEW_GAPS = 0.012
 
 
 class Markers(NamedTuple):
@@ -42,6 +44,9 @@ class Markers(NamedTuple):
     #: `gaps`: (individual, marker within the group).
     gap_starts: np.ndarray
     gaps: np.ndarray
+    #: Where they are many they are instead words like `words`, of 1 for a missing call; otherwise this is empty.
+    absent: np.ndarray
+    spare: np.ndarray
 
 
 def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
@@ -50,6 +55,8 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
     starts = np.cumsum([0, *(-(-sizes // _LANES) * _LANES)])
     spread = np.bitwise_or.reduce([((np.arange(2**16, dtype=np.uint32) >> k) & 1) << 2 * k for k in range(16)])
     words = np.zeros((groups, starts[-1]), np.uint32)
+    many = np.average([z.missing_share() for z in populations], weights=sizes) > _FEW_GAPS
+    lacking = np.zeros((groups * many, starts[-1]), np.uint32)
     means, grams = np.zeros((len(sizes), groups * GROUP)), np.zeros((len(sizes), groups, GROUP, GROUP), np.float32)
     gaps, counts = [np.empty((0, 2), np.int32)], np.zeros((len(sizes), groups), int)
     loadings = [np.empty((groups, basis.shape[1], GROUP), np.float32) for basis in bases]
@@ -65,15 +72,17 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
             along = loadings[number][part] = basis @ values.swapaxes(0, 1)
             grams[number, part] = values.transpose(1, 2, 0) @ values.swapaxes(0, 1) - along.swapaxes(1, 2) @ along
             absent = ~homozygous & sign
+            if many:
+                lacking[part, start : start + len(planes)] = spread[absent]
+                continue
             group, individual = np.nonzero(absent)
             entry, marker = np.nonzero(absent[group, individual, None] >> np.arange(GROUP, dtype=np.uint16) & 1)
             gaps.append(np.column_stack([start + individual[entry], marker]).astype(np.int32))
             counts[number, part] = np.bincount(group[entry], minlength=part.stop - first)
     ends = np.cumsum(counts).reshape(counts.shape)
     gap_starts = np.column_stack([ends - counts, ends[:, -1]])
-    return Markers(
-        words, starts, sizes, means.reshape(-1, groups, GROUP), grams, np.hstack(loadings), gap_starts, np.vstack(gaps)
-    )
+    missing = gap_starts, np.vstack(gaps), lacking, np.empty(GROUP, np.float32)
+    return Markers(words, starts, sizes, means.reshape(-1, groups, GROUP), grams, np.hstack(loadings), *missing)
 
 
 # LLVM's own vectoriser will not keep sixteen sums in registers, so these two loops are written as vector code, which
@@ -161,13 +170,17 @@ def _subtract(
 @inline_kernel
 def products(markers: Markers, population: int, group: int, residuals: np.ndarray, out: np.ndarray) -> None:
     """A group's centred dosages times one population's residuals."""
-    start, stop = markers.starts[population], markers.starts[population + 1]
-    total = _products(markers.words, residuals, out, group * markers.words.shape[1], start, stop)
+    span = group * markers.words.shape[1], markers.starts[population], markers.starts[population + 1]
+    total = _products(markers.words, residuals, out, span[0], span[1], span[2])
     # The residuals sum to 0 but for rounding, which under a wide prior would feed on itself if it were let in. The
     # rows of padding all hold one value.
-    total -= np.float32(stop - start - markers.sizes[population]) * residuals[stop - 1]
+    total -= np.float32(span[2] - span[1] - markers.sizes[population]) * residuals[span[2] - 1]
     for k in range(GROUP):
         out[k] -= np.float32(markers.means[population, group, k]) * total
+    if len(markers.absent):
+        _products(markers.absent, residuals, markers.spare, span[0], span[1], span[2])
+        for k in range(GROUP):
+            out[k] += markers.means[population, group, k] * markers.spare[k]
     for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
         k = markers.gaps[gap, 1]
         out[k] += markers.means[population, group, k] * residuals[markers.gaps[gap, 0]]
@@ -176,12 +189,15 @@ def products(markers: Markers, population: int, group: int, residuals: np.ndarra
 @inline_kernel
 def subtract(markers: Markers, population: int, group: int, changes: np.ndarray, residuals: np.ndarray) -> None:
     """Take a group's centred dosages times `changes` from one population's residuals."""
-    shift, offset = 0.0, group * markers.words.shape[1]
+    span = group * markers.words.shape[1], markers.starts[population], markers.starts[population + 1]
+    shift = 0.0
     for k in range(GROUP):
         shift += markers.means[population, group, k] * changes[k]
-    _subtract(
-        markers.words, residuals, changes, offset, markers.starts[population], markers.starts[population + 1], shift
-    )
+    _subtract(markers.words, residuals, changes, span[0], span[1], span[2], shift)
+    if len(markers.absent):
+        for k in range(GROUP):
+            markers.spare[k] = markers.means[population, group, k] * changes[k]
+        _subtract(markers.absent, residuals, markers.spare, span[0], span[1], span[2], 0.0)
     for gap in range(markers.gap_starts[population, group], markers.gap_starts[population, group + 1]):
         k = markers.gaps[gap, 1]
         residuals[markers.gaps[gap, 0]] -= markers.means[population, group, k] * changes[k]

@@ -10,7 +10,7 @@ from bayes_data import dataset
 
 import simstudy as ss
 from simstudy.models import BayesA, BayesB, BayesC, BayesR, BayesRidge, MbBayesAB
-from simstudy.models.bayes import run
+from simstudy.models.bayes import markers, run
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +137,11 @@ def test_a_prior_far_too_wide_does_not_amplify_rounding():
     fit = BayesRidge(marker_variance=1, residual_variance=1e-3, iterations=50).predict(data, 1)
     fitted = fit.breeding_values + fit.fixed_part
     assert (fitted - data.phenotypes).abs().max(axis=None) < 0.1
+
+
+def test_few_and_many_missing_calls_give_one_chain(monkeypatch):
+    data, _ = dataset(4, (50, 37), 150, missing=0.1)
+    model = MbBayesAB(block=50, iterations=20, fixed="herd")
+    as_many = model.predict(data, 1).breeding_values
+    monkeypatch.setattr(markers, "_FEW_GAPS", 1)
+    np.testing.assert_allclose(model.predict(data, 1).breeding_values, as_many, atol=2e-3)

@@ -52,9 +52,7 @@ class Iterative:
         own = residual[self.pattern] * problem.weights[:, None, None]
         self.pivots = np.zeros((len(self.parents), *own.shape[1:]))
         self.pivots[problem.rows] = own
-        self.pivots[self.relationship.genotyped] += (
-            np.maximum(self.correction.diagonal(), 0)[:, None, None] * self.inverses[0]
-        )
+        # Single-step is preconditioned by the pedigree alone: adding the correction's diagonal hinders more than helps.
         self.follows = equations.eliminate(self.parents, self.precision, self.inverses[0], self.pivots, self.channels)
         diagonal = self._other_squares @ own.diagonal(axis1=1, axis2=2).ravel()
         for inverse, start, stop in zip(self.inverses[1:], self.ends, self.ends[1:], strict=False):

@@ -12,12 +12,14 @@ from simstudy.data.dataset import Dataset
 from simstudy.data.errors import InputError, some
 from simstudy.data.genotypes import Genotypes, marker_table, planes_of
 from simstudy.data.ids import as_ids
+from simstudy.data.kernel import kernel
 from simstudy.io.rows import read_text
 
 _MAGIC = b"\x6c\x1b\x01"
 _FAM = ["family", "id", "sire", "dam", "sex", "phenotype"]
 _BIM = ["chromosome", "marker", "centimorgans", "position", "counted", "other"]
 _MAP = _BIM[:4]
+_NONE, _THIRD = ord("0"), 4
 _HEADING = re.compile(r"\s*(#|FID\s+IID\s)", re.IGNORECASE)
 
 
@@ -48,11 +50,11 @@ def _markers(path: Path, names: list[str]) -> pd.DataFrame:
             line = values.isna().idxmax()
             raise InputError(f"{path}, line {line}: {column} {table[column][line]!r} is not a number")
         table[column] = values
-    names_or_places = table["marker"].where(
-        table["marker"] != ".", table["chromosome"] + ":" + table["position"].astype(str)
-    )
-    table = table.replace({"counted": ".", "other": "."}, "0")  # PLINK 2's way to write an unseen allele
-    return marker_table(table.set_axis(as_ids(names_or_places, str(path), "marker")))
+    unnamed = table[table["marker"].isin(["."])]
+    table.loc[unnamed.index, "marker"] = unnamed["chromosome"] + ":" + unnamed["position"].astype(str)
+    for column in {"counted", "other"}.intersection(names):
+        table.loc[table[column].isin(["."]), column] = "0"  # PLINK 2's way to write an unseen allele
+    return marker_table(table.set_axis(as_ids(table["marker"], str(path), "marker")))
 
 
 def _family(table: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -87,28 +89,39 @@ def read_bed(path: Path) -> tuple[Genotypes, pd.DataFrame]:
     return Genotypes.from_planes(planes, family.index, markers), family
 
 
+@kernel
+def _ped_dosages(calls: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One individual's copies of each marker's `first` allele. Alleles still unknown ("0") are learnt on the way."""
+    out = np.empty(len(first), np.uint8)
+    for j in range(len(out)):
+        x, y, one, two = calls[2 * j], calls[2 * j + 1], first[j], second[j]
+        one = one if one != _NONE else x if x != _NONE else y
+        two = two if two != _NONE else x if (x != one) & (x != _NONE) else y if y != one else two
+        known = ((x == one) | (x == two) | (x == _NONE)) & ((y == one) | (y == two) | (y == _NONE))
+        first[j], second[j] = one, two
+        out[j] = _THIRD if not known else 3 if (x == _NONE) | (y == _NONE) else (x == one) + (y == one)
+    return out
+
+
 def read_ped(path: Path) -> tuple[Genotypes, pd.DataFrame]:
     """The genotypes, counting each marker's minor allele, and the first columns as a fam table."""
     markers = _markers(path.with_suffix(".map"), _MAP)
     heads, planes = [], []
-    first, second = np.zeros((2, len(markers)), np.uint8)
+    first, second = np.full((2, len(markers)), _NONE, np.uint8)
     for number, line in _lines(path):
         *head, rest = line.split(maxsplit=6)
         calls = np.frombuffer(rest.encode().translate(None, b" \t\n"), np.uint8)
         if len(head) != 6 or len(calls) != 2 * len(markers):
             raise InputError(f"{path}, line {number}: needs 6 columns and {2 * len(markers):,} one-letter alleles")
-        pairs = np.where(calls == ord("0"), 0, calls).reshape(-1, 2).T
-        for alleles in pairs:
-            first = np.where(first == 0, alleles, first)
-            second = np.where((second == 0) & (alleles != first), alleles, second)
-            if (third := (alleles != 0) & (alleles != first) & (alleles != second)).any():
-                raise InputError(f"{path}, line {number}: marker {some(markers.index[third])} has a third allele")
+        dosages = _ped_dosages(calls, first, second)
+        if (third := dosages == _THIRD).any():
+            raise InputError(f"{path}, line {number}: marker {some(markers.index[third])} has a third allele")
         heads.append(head)
-        planes.append(planes_of(np.where((pairs == 0).any(axis=0), 3, (pairs == first).sum(axis=0))[None]))
+        planes.append(planes_of(dosages[None]))
     if not heads:
         raise InputError(f"{path}: the file is empty")
     family = _family(pd.DataFrame(heads, columns=_FAM, dtype="str"), path)
-    counted, other = ([chr(code or ord("0")) for code in side] for side in (first, second))
+    counted, other = (list(side.tobytes().decode("latin-1")) for side in (first, second))
     genotypes = Genotypes.from_planes(
         np.concatenate(planes), family.index, markers.assign(counted=counted, other=other)
     )

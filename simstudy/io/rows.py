@@ -1,7 +1,6 @@
 """The header and rows of a text table as people save it: any common separator, a title on top, stray spaces."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -43,6 +42,11 @@ def read_text(path: Path) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """Each line with its end, without a second copy of the whole."""
+    return map(re.Match.group, re.finditer(r".*\n|.+", text))
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().lstrip("#").strip()).casefold()
 
@@ -68,15 +72,14 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str
 
 def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
     """The first rows under one separator: a hundred lines, or fewer if they are very long."""
-    rows, start = list[tuple[int, list[str]]](), 0
-    for number in range(1, 101):
-        end = text.find("\n", start) + 1 or len(text)
-        line, start = text[start:end], end
+    rows, size = list[tuple[int, list[str]]](), 0
+    for number, line in enumerate(islice(lines_of(text), 100), start=1):
+        size += len(line)
         try:
             rows += [(number, row) for _, row in _split(iter([line]), separator)]
         except csv.Error:  # under the wrong separator a long line is one cell, past csv's limit
             rows.append((number, [line[:80]]))
-        if start > 500_000 and len(rows) >= 10:
+        if size > 500_000 and len(rows) >= 10:
             break
     return rows
 
@@ -107,7 +110,7 @@ def _header(path: Path, text: str, columns: Sequence[str]) -> tuple[str, int, li
 def _below(path: Path, text: str, separator: str, start: int, width: int) -> Iterator[tuple[int, list[str]]]:
     number = start
     try:
-        for offset, row in _split(islice(io.StringIO(text), start, None), separator):
+        for offset, row in _split(islice(lines_of(text), start, None), separator):
             if offset + start > number + 1 and any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
                 raise csv.Error("a quotation mark is not closed")
             number = start + offset

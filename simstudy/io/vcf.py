@@ -32,7 +32,7 @@ def _read(path: Path, encode: Callable[[np.ndarray, str], np.ndarray | None]) ->
             calls = variant.genotype.array()
             if calls.shape[1] != 3 or (calls[:, 1] == -2).any() and (calls[calls[:, 1] == -2, 0] >= 0).any():
                 raise InputError(f"{path}: the calls at {place} are not all diploid; keep autosomes only")
-            if calls[:, :2].max() > len(variant.ALT):
+            if max(calls[:, 0].max(), calls[:, 1].max()) > len(variant.ALT):
                 raise InputError(f"{path}: a call at {place} names an allele that the site does not have")
             if len(variant.ALT) > 1 or (row := encode(calls, place)) is None:
                 dropped += 1
@@ -57,7 +57,7 @@ def read_vcf(path: Path) -> tuple[Genotypes, int]:
 
     def encode(calls: np.ndarray, place: str) -> np.ndarray:
         first, second = calls[:, 0], calls[:, 1]
-        return planes_of(np.where((first < 0) | (second < 0), 3, first + second)[None])[0]
+        return planes_of((first + second | np.minimum(first | second, 0))[None])[0]  # negative if either is missing
 
     planes, ids, markers, dropped = _read(path, encode)
     return Genotypes.from_planes(planes, ids, markers), dropped
@@ -67,7 +67,7 @@ def read_haplotypes(path: Path) -> Sites:
     """The biallelic sites without a missing call. An unphased heterozygote is refused."""
 
     def encode(calls: np.ndarray, place: str) -> np.ndarray | None:
-        if (calls[:, :2] < 0).any():
+        if calls.min() < 0:
             return None
         if ((calls[:, 0] != calls[:, 1]) & (calls[:, 2] == 0)).any():
             raise InputError(f"{path}: a heterozygote at {place} is not phased; founders that breed must be")

@@ -112,6 +112,7 @@ def plan(
 ) -> None:
     """Check a study and size it, without running it."""
     from simstudy.results import journal
+    from simstudy.study.cost import estimate_seconds
     from simstudy.study.plan import Plan
     from simstudy.study.progress import duration
     from simstudy.study.run import default_workers
@@ -141,7 +142,7 @@ def plan(
             reasons = Counter(reason for cell, reason in pending.items() if design.counts(cell))
             typer.echo(f"{reasons.total():,} to compute" + "".join(f"\n  {n:,}: {why}" for why, n in reasons.items()))
         if time:
-            seconds = planned.trial_seconds(list(pending))
+            seconds = estimate_seconds(planned, list(pending))
             typer.echo(f"time: about {duration(seconds)} on one core, {duration(seconds / workers)} here")
 
 

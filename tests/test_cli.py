@@ -22,6 +22,13 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+def test_a_long_chain_is_costed_without_being_run(call, tmp_path):
+    models = "{'endless': ss.models.BayesC(iterations=10**12)}"
+    study = f"ss.Study('one_population', grid={{'size': [50, 200], 'chromosomes': 1}}, models={models})"
+    (tmp_path / "s.py").write_text(f"import simstudy as ss\nstudy = {study}")
+    assert "days on one core" in call("plan s.py --time").output
+
+
 def test_new_plan_run_status(call, tmp_path):
     assert call("new s.py").exit_code == 0
     assert call("new s.py").exit_code == 2

@@ -1,10 +1,9 @@
-"""From a declared study to its cells: their keys, which are done, and what the rest will cost."""
+"""From a declared study to its cells: their keys, the memory that they need, and which are done."""
 
 import json
 import math
 import platform
-import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import product
@@ -68,7 +67,6 @@ class Plan:
     #: It knows the user's modules that are imported inside functions, which must travel to the workers too.
     hasher: Hasher
     #: Of the scenario that needs the most memory, and a worker's peak bytes on it.
-    largest: int
     size: Size
     memory: int
 
@@ -116,10 +114,10 @@ class Plan:
         sizes = [scenario.size() for scenario in scenarios]
         estimates = [model.memory for model in study.models.values() if _built_in(model) and hasattr(model, "memory")]
         needs = {size: size.memory + max((memory(size) for memory in estimates), default=0) for size in set(sizes)}
-        largest = max(range(len(sizes)), key=lambda point: needs[sizes[point]])
+        largest = max(sizes, key=needs.__getitem__)
         job = Job(scenarios, study.models, references, study.metrics, study.keep, study.seed)
         header = journal.Header(design, _provenance(study, source, scenarios[0], hasher, simulated))
-        return cls(header, job, hasher, largest, sizes[largest], _INTERPRETER + needs[sizes[largest]])
+        return cls(header, job, hasher, largest, _INTERPRETER + needs[largest])
 
     @property
     def design(self) -> Design:
@@ -154,22 +152,6 @@ class Plan:
             else:
                 pending[cell] = "not run yet"
         return pending
-
-    def trial_seconds(self, cells: list[Cell]) -> float:
-        """Time the first of these cells of each model on the largest scenario, compilation aside, and scale up."""
-        from numba.core.event import install_timer
-
-        total, counts = 0.0, Counter(cell.model for cell in cells)
-        for model, count in sorted(counts.items()):
-            first = next(cell for cell in self.design.cells() if cell.model == model and cell.point == self.largest)
-            compiling: list[float] = []
-            start = time.perf_counter()
-            with install_timer("numba:compiler_lock", compiling.append):
-                record = self.job.attempt(first, self.design.key(first))
-            if "error" in record:
-                raise InputError(f"the trial of {model or 'the scenario'!r} failed: {record['traceback']}")
-            total += count * (time.perf_counter() - start - sum(compiling))
-        return total
 
 
 def _places(design: Design) -> dict[frozenset[tuple[str, Any]], int]:

@@ -91,13 +91,19 @@ def gather(folder: Path, design: Design, name: str, cells: list[Cell]) -> "xr.Da
     return xr.DataArray(values, [np.array(list(labels)) for labels in (*outer, *inner)], dimensions, name)
 
 
-def load_arrays(folder: str | os.PathLike[str], name: str) -> "xr.DataArray":
+def load_arrays(folder: str | os.PathLike[str], name: str, **levels: Any) -> "xr.DataArray":
     """An array that the study kept, with the cube's dimensions in front of its own; NaN where a cell has none.
 
     Levels come in the cube's order. One for which no cell has the array, such as another model, is left out.
+    Keywords such as ``model="gblup", replicate=0`` read only those cells, and drop their dimensions as ``sel`` does.
     """
     folder = Path(folder)
     design, provenance = journal.require_latest(folder)
     cells = kept(folder, design)
     require_known("kept array", [name], cells)
-    return gather(folder, design, name, cells[name]).assign_attrs(data=provenance["data"])
+    places = {cell: design.describe(cell) for cell in cells[name]}
+    require_known(f"dimension of {name}:", levels, places[cells[name][0]])
+    for dimension, level in levels.items():
+        require_known(f"{name}: {dimension}", [level], dict.fromkeys(place.get(dimension) for place in places.values()))
+        places = {cell: place for cell, place in places.items() if place.get(dimension) == level}
+    return gather(folder, design, name, list(places)).squeeze(list(levels)).assign_attrs(data=provenance["data"])

@@ -25,6 +25,12 @@ def test_kept_predictions_and_truth_give_the_cubes_accuracy(tmp_path):
     predicted, true = ss.load_arrays(tmp_path, "predictions"), ss.load_arrays(tmp_path, "truth")
     assert predicted.dims == ("h2", "model", "replicate", "id", "trait")
     assert (cube.status == "failed").any()
+    some = ss.load_arrays(tmp_path, "predictions", model="a", replicate=4)
+    assert some.equals(predicted.sel(model="a", replicate=4))
+    with pytest.raises(ss.InputError, match="predictions: h2 0.5 is unknown"):
+        ss.load_arrays(tmp_path, "predictions", h2=0.5)
+    with pytest.raises(ss.InputError, match="dimension of truth: 'model' is unknown"):
+        ss.load_arrays(tmp_path, "truth", model="a")
     west = predicted.id.values[:30]
     x, y = (array.sel(id=west) - array.sel(id=west).mean("id") for array in (predicted, true))
     accuracy = (x * y).sum("id", min_count=1) / np.sqrt((x * x).sum("id") * (y * y).sum("id"))

@@ -19,7 +19,8 @@ _NAMES = {
     "evaluate.validation": ("Folds", "Forward", "KFold"),
     "io.read": ("read_data",),
     "results.arrays": ("load_arrays",),
-    "results.cube": ("load", "save"),
+    "results.cube": ("load",),
+    "results.export": ("save",),
     "results.summary": ("contrast", "summarize"),
     "sim.breeding": ("Breed", "Cross", "DoubledHaploids", "Self"),
     "sim.chip": ("Chip",),
@@ -72,7 +73,8 @@ if TYPE_CHECKING:  # for editors and type checkers
     from simstudy.io.read import read_data  # noqa: F401
     from simstudy.results import plots, stats, tables  # noqa: F401
     from simstudy.results.arrays import load_arrays  # noqa: F401
-    from simstudy.results.cube import load, save  # noqa: F401
+    from simstudy.results.cube import load  # noqa: F401
+    from simstudy.results.export import save  # noqa: F401
     from simstudy.results.summary import contrast, summarize  # noqa: F401
     from simstudy.sim.breeding import Breed, Cross, DoubledHaploids, Self  # noqa: F401
     from simstudy.sim.chip import Chip  # noqa: F401

@@ -1,8 +1,7 @@
-"""The cube, built from the journals, and its exports."""
+"""The cube, built from the journals."""
 
 import contextlib
 import gc
-import io
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,10 +14,8 @@ import xarray as xr
 
 from simstudy.data.errors import InputError
 from simstudy.evaluate.metrics import STANDARD
-from simstudy.io.export import to_csv
 from simstudy.results import journal
 from simstudy.results.design import Cell, Design, Key
-from simstudy.results.files import replace_file
 
 #: A table's dimensions and variables.
 Columns = tuple[tuple[str, ...], tuple[str, ...]]
@@ -39,20 +36,20 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     return cube
 
 
-def _outcomes(folder: Path, wanted: dict[Key, Key]) -> dict[Key, Any]:
-    """Each cell's tables, or the reason why it failed. Keys and column names are held once, not once per line."""
+def _outcomes(folder: Path, wanted: set[Key]) -> dict[Key, Any]:
+    """Each cell's tables, or the reason why it failed. Column names are held once, not once per line."""
     outcomes: dict[Key, Any] = {}
     known: dict[Columns, Columns] = {}
-    for found, record in journal.records(folder):
-        if (key := wanted.get(found)) is None:
+    for key, record in journal.records(folder):
+        if key not in wanted:
             continue
-        if "error" not in record:
+        if "error" in record:
+            outcomes[key] = record["error"]
+        else:
             columns = [(tuple(table["dimensions"]), tuple(table["variables"])) for table in record["tables"]]
             outcomes[key] = [
                 (known.setdefault(c, c), t["rows"]) for c, t in zip(columns, record["tables"], strict=True)
             ]
-        elif not isinstance(outcomes.get(key), list):
-            outcomes[key] = record["error"]
     return outcomes
 
 
@@ -123,7 +120,7 @@ def build(folder: Path, header: journal.Header) -> xr.Dataset:
     """The cube of one run's design, from the cells of every run."""
     design, builder = header.design, _Builder(header.design)
     keys = {cell: design.key(cell) for cell in design.cells()}
-    outcomes = _outcomes(folder, {key: key for key in keys.values()})
+    outcomes = _outcomes(folder, set(keys.values()))
     rows: dict[Columns, list[tuple[Any, ...]]] = defaultdict(list)
     unfinished: dict[Cell, str | None] = {}
     for cell, key in keys.items():
@@ -155,24 +152,3 @@ def build(folder: Path, header: journal.Header) -> xr.Dataset:
     if design.uses_truth:
         cube = cube.assign_coords(uses_truth=("model", [label in design.uses_truth for label in design.models]))
     return cube.assign_attrs(format=journal.FORMAT, seed=design.seed, **header.provenance)
-
-
-def save(cube: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a cube as NetCDF, replacing any earlier file only once the new one is whole."""
-    packed = {
-        name: {"dtype": "S1", "compression": "gzip"} if variable.dtype == object else {"compression": "gzip"}
-        for name, variable in cube.data_vars.items()
-        if variable.size > 2000
-    }
-    replace_file(Path(path), cube.to_netcdf(engine="h5netcdf", encoding=packed))
-
-
-def export(cube: xr.Dataset, folder: Path) -> None:
-    """Write ``cube.nc``, and as ``cube.csv`` a row per cell with every variable that fits on it."""
-    save(cube, folder / "cube.nc")
-    widest = (
-        cube["accuracy"] if "accuracy" in cube else max(cube.data_vars.values(), key=lambda variable: variable.size)
-    )
-    fitting = [name for name, variable in cube.data_vars.items() if set(variable.dims) <= set(widest.dims)]
-    to_csv(cube[fitting].to_dataframe(list(widest.dims)).reset_index(), text := io.BytesIO())
-    replace_file(folder / "cube.csv", text.getbuffer())

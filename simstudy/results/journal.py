@@ -65,7 +65,11 @@ def require_latest(folder: Path) -> Header:
 
 
 def records(folder: Path) -> Iterator[tuple[Key, Record]]:
-    """Every cell ever recorded, oldest first. A line that is still being written, or was cut short, is not one."""
+    """The cells recorded, oldest first, so that a later record stands for an earlier one.
+
+    A failure never replaces a result, and is left out after one. So is a line still being written, or cut short.
+    """
+    done = set[Key]()
     for path in _journals(folder):
         with path.open("rb") as file:
             if _header(path, file.readline()) is None:
@@ -77,6 +81,10 @@ def records(folder: Path) -> Iterator[tuple[Key, Record]]:
                 except (ValueError, KeyError, TypeError):
                     if line.endswith(b"\n"):
                         warnings.warn(f"{path}, line {number} is damaged; its cell counts as not done", stacklevel=2)
+                    continue
+                if "error" not in record:
+                    done.add(key)
+                elif key in done:
                     continue
                 yield key, record
 

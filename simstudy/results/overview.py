@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from simstudy.results import journal
-from simstudy.results.design import Cell, Key
+from simstudy.results.design import Cell
 from simstudy.results.summary import summarize
 
 _MOST_ROWS = 40
@@ -50,10 +50,7 @@ def means(cube: xr.Dataset) -> str:
 def status(folder: Path, header: journal.Header | None = None) -> tuple[str, int]:
     """Progress, and failures grouped by cause; and how many there are."""
     design, provenance = header or journal.require_latest(folder)
-    errors: dict[Key, tuple[str, str] | None] = {}
-    for key, record in journal.records(folder):
-        if errors.get(key, True) is not None:
-            errors[key] = (record["error"], record["traceback"]) if "error" in record else None
+    errors = {key: (r["error"], r["traceback"]) if "error" in r else None for key, r in journal.records(folder)}
     groups: dict[tuple[str, str], list[tuple[Cell, str]]] = defaultdict(list)
     counts = Counter({"done": 0, "failed": 0, "pending": 0})
     for cell in design.cells():

@@ -4,9 +4,7 @@ Nothing is averaged but folds and replicates: a dimension that is not on an axis
 """
 
 import math
-import textwrap
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import product
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,80 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from simstudy.data.errors import InputError, require_known
+from simstudy.results.layout import COLOURS, FONT, column_count, finish, panels, plain, style_of, words
 from simstudy.results.summary import as_frame, contrast, error_kind, only, summarize, summary_of
 
 __all__ = ["differences", "fst", "ld_consistency", "ld_decay", "local_correlations", "metric", "pca"]
-
-#: Okabe and Ito's colours without the yellow, which is faint on white. Markers tell series apart in grey too.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vPX<>"
-_MOST_PANELS = 48
-#: Inches (183 mm, two columns of a journal) and points.
-_WIDTH, _FONT = 7.2, 8
-
-
-def _text(label: Any, width: int = 100) -> str:
-    """A label that matplotlib will not take for mathematics."""
-    return textwrap.fill(str(label), width).replace("$", r"\$")
-
-
-def _words(name: Hashable) -> str:
-    return str(name).replace("_", " ")
-
-
-def _style(series: int, **more: Any) -> dict[str, Any]:
-    return {"color": COLOURS[series % len(COLOURS)], "marker": _MARKERS[series % len(_MARKERS)], **more}
-
-
-def _panels(
-    figure: Figure, values: xr.DataArray, inside: Sequence[Hashable], *, wide: bool = False, share: bool = True
-) -> Iterator[tuple[Axes, xr.DataArray]]:
-    """Size the figure, and give an axes to each combination of the dimensions that are not `inside` a panel."""
-    outside = [name for name in values.dims if name not in inside]
-    varied = [name for name in outside if values.sizes[name] > 1]
-    if (count := math.prod(values.sizes[name] for name in varied)) > _MOST_PANELS:
-        raise InputError(f"{varied} would make {count:,} panels, and the limit is {_MOST_PANELS}; select with .sel()")
-    last = values.sizes[varied[-1]] if varied else 1
-    columns = 1 if wide else count if count <= 3 else last if last <= 4 and count <= 4 * last else 3 + (count % 4 == 0)
-    rows = math.ceil(count / columns)
-    figure.set_size_inches(_WIDTH if wide or columns > 1 else 3.5, 0.9 + rows * (1.4 if wide else 2.0))
-    first = None
-    for number, place in enumerate(product(*(range(values.sizes[name]) for name in outside))):
-        part = values.isel(dict(zip(outside, place, strict=True)))
-        axes = figure.add_subplot(rows, columns, number + 1, sharey=first if share else None)
-        first = first or axes
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=_FONT - 1, labelleft=not (share and number % columns))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.label.set_fontsize(_FONT)
-            axis.get_offset_text().set_fontsize(_FONT - 1)
-        title = [_text(f"{name} = {part[name].item()}", 110 // max(columns, 2)) for name in varied]
-        axes.set_title((", " if len("".join(title)) < 100 // max(columns, 2 - wide) else "\n").join(title), size=_FONT)
-        yield axes, part
-
-
-def _columns(axes: Axes) -> int:
-    grid = axes.get_gridspec()
-    assert grid is not None
-    return grid.ncols
-
-
-def _finish(figure: Figure, x: str | None, y: str | None, legend: dict[Any, Any], title: Hashable = None) -> Figure:
-    """Name the outer axes, and put the legend's entries, by label, above the panels."""
-    for number, axes in enumerate(figure.axes):
-        columns = _columns(axes)
-        if x and number + columns >= len(figure.axes):
-            axes.set_xlabel(_text(x))
-        if y and number % columns == 0:
-            axes.set_ylabel(_text(y, 30))
-    if legend:
-        labels, room = [_text(label, 40) for label in legend], figure.get_figwidth()
-        columns = max(1, min(len(labels), int(room / (0.6 + 0.065 * min(40, max(map(len, labels)))))))
-        figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(labels) / columns))
-        options: dict[str, Any] = {"loc": "outside upper center", "ncols": columns, "frameon": False}
-        options |= {"fontsize": _FONT, "title_fontsize": _FONT}
-        figure.legend(list(legend.values()), labels, title=_text(_words(title or "")), **options)
-    return figure
 
 
 def _series(values: xr.DataArray, hue: Hashable) -> list[tuple[Any, xr.DataArray]]:
@@ -128,11 +56,11 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
     step = min(np.diff(places), default=1.0)
     margin = max(step * (0.2 if numeric else 0.5), np.ptp(places) / 20)
     figure, legend = Figure(layout="constrained", dpi=300), {}
-    for axes, part in _panels(figure, summary, [x, hue, "statistic"]):
+    for axes, part in panels(figure, summary, [x, hue, "statistic"]):
         series = _series(part, hue)
         for k, (name, values) in enumerate(series):
             mean, lower, upper = values.sel(statistic=["mean", "lower", "upper"]).transpose("statistic", x).values
-            style = _style(k, markersize=3.5, linewidth=1, linestyle="-" if numeric else "none")
+            style = style_of(k, markersize=3.5, linewidth=1, linestyle="-" if numeric else "none")
             if curve:
                 axes.fill_between(places, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
                 (legend[name],) = axes.plot(places, mean, markevery=max(1, len(levels) // 10), **style)
@@ -141,10 +69,10 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
                 axes.vlines(places + shift, lower, upper, color=style["color"], linewidth=1)
                 (legend[name],) = axes.plot(places + shift, mean, **style)
         if not curve:
-            crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(_columns(axes), 2)
+            crowded = len(levels) * max(len(str(level)) for level in levels) > 95 / max(column_count(axes), 2)
             crowded |= numeric and step < np.ptp(places) / 12
             slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            axes.set_xticks(places, [_text(level, 24) for level in levels], **slant)
+            axes.set_xticks(places, [plain(level, 24) for level in levels], **slant)
         elif summary[x].dtype.kind in "iu":
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         if not curve:
@@ -153,8 +81,8 @@ def _intervals(summary: xr.DataArray, x: Hashable, hue: Hashable, label: str, x_
     low, high = int(counts[counts > 0].min(initial=counts.max())), int(counts.max())
     note = f"Means and {100 * summary.attrs['interval_level']:g}% intervals ({error_kind(summary.attrs)}), n = "
     if high > 1:
-        figure.supxlabel(note + (f"{low} to {high}" if low < high else f"{high}"), size=_FONT - 1, color="0.35")
-    return _finish(figure, x_label or str(x), label, {} if hue is None else legend, hue)
+        figure.supxlabel(note + (f"{low} to {high}" if low < high else f"{high}"), size=FONT - 1, color="0.35")
+    return finish(figure, x_label or str(x), label, {} if hue is None else legend, hue)
 
 
 def metric(
@@ -169,7 +97,7 @@ def metric(
     x, hue
         The dimensions on the horizontal axis and in the legend. By default the first numeric one, and the models.
     """
-    return _intervals(summary_of(cube, name, level), x, hue, _words(name))
+    return _intervals(summary_of(cube, name, level), x, hue, words(name))
 
 
 def differences(
@@ -186,7 +114,7 @@ def differences(
     ((dimension, (first, second)),) = pair.items()
     if summary.ndim == 1:
         summary = summary.expand_dims({dimension: [f"{first} − {second}"]})
-    return zero_line(_intervals(summary, x, hue, f"{_words(name)}: {first} − {second}"))
+    return zero_line(_intervals(summary, x, hue, f"{words(name)}: {first} − {second}"))
 
 
 def zero_line(figure: Figure) -> Figure:
@@ -232,15 +160,15 @@ def pca(array: xr.DataArray, *, populations: Sequence[str] = ()) -> Figure:
     if len(populations) and codes.max() >= len(populations):
         raise InputError(f"populations has {len(populations)} names, and the array has {int(codes.max()) + 1}")
     figure, legend = Figure(layout="constrained", dpi=300), {}
-    for axes, part in _panels(figure, array, ["id", "pca_column"], share=False):
+    for axes, part in panels(figure, array, ["id", "pca_column"], share=False):
         table = as_frame(part, "pca_column").dropna()
         for code, group in table.groupby(table["population"].astype(int)):
             name = populations[code] if len(populations) else f"population {code + 1}"
             points: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0, "rasterized": len(table) > 2000}
-            legend[name] = axes.scatter(group["PC1"], group["PC2"], **points, **_style(code))
+            legend[name] = axes.scatter(group["PC1"], group["PC2"], **points, **style_of(code))
         axes.set_xlabel(f"PC1 ({table['PC1_explained'].mean():.1%})")
         axes.set_ylabel(f"PC2 ({table['PC2_explained'].mean():.1%})")
-    return _finish(figure, None, None, legend if len(legend) > 1 else {})
+    return finish(figure, None, None, legend if len(legend) > 1 else {})
 
 
 def _along_genome(axes: Axes, chromosome: pd.Series, end: pd.Series) -> pd.Series:
@@ -263,25 +191,25 @@ def fst(array: xr.DataArray) -> Figure:
     pairs = array.drop_sel(fst_column=["chromosome", "position"]).rename(fst_column="population_pair")
     pairs = pairs.assign_coords({name: array.sel(fst_column=name, drop=True) for name in ("chromosome", "position")})
     figure = Figure(layout="constrained", dpi=300)
-    for axes, part in _panels(figure, pairs, ["marker"], wide=True):
+    for axes, part in panels(figure, pairs, ["marker"], wide=True):
         table = pd.DataFrame({"chromosome": part["chromosome"], "position": part["position"], "fst": part}).dropna()
         place = _along_genome(axes, table["chromosome"], table["position"]) + table["position"]
         for k, group in table.groupby(table["chromosome"].astype(int) % 2):
             colour = (COLOURS[5], COLOURS[0])[k]
             axes.scatter(place[group.index], group["fst"], s=4, color=colour, linewidths=0, rasterized=True)
-    return _finish(figure, "chromosome", "Fst", {})
+    return finish(figure, "chromosome", "Fst", {})
 
 
 def local_correlations(array: xr.DataArray) -> Figure:
     """Blocks' genetic correlations with 95% credible intervals, from ``load_arrays(folder, "block_correlations")``."""
     _require(array, "block_column", "block_correlations")
     figure = Figure(layout="constrained", dpi=300)
-    for axes, part in _panels(figure, array, ["genome_block", "block_column"], wide=True):
+    for axes, part in panels(figure, array, ["genome_block", "block_column"], wide=True):
         table = as_frame(part, "block_column").dropna()
         offset = _along_genome(axes, table["chromosome"], table["end"])
         start, width = offset + table["start"], table["end"] - table["start"]
         band: dict[str, Any] = {"align": "edge", "color": COLOURS[5], "alpha": 0.35, "linewidth": 0}
         axes.bar(start, table["upper"] - table["lower"], width, table["lower"], **band)
-        axes.plot(start + width / 2, table["correlation"], linestyle="none", markersize=2.5, **_style(0))
+        axes.plot(start + width / 2, table["correlation"], linestyle="none", markersize=2.5, **style_of(0))
         axes.set_ylim(-1.05, 1.05)
-    return zero_line(_finish(figure, "chromosome", "genetic correlation", {}))
+    return zero_line(finish(figure, "chromosome", "genetic correlation", {}))

@@ -12,6 +12,7 @@ import xarray as xr
 from simstudy.data.errors import InputError
 from simstudy.results import arrays, cube, journal, overview
 from simstudy.results.design import Cell
+from simstudy.results.export import export
 from simstudy.results.journal import Record
 from simstudy.study.plan import Plan
 from simstudy.study.progress import Progress
@@ -73,7 +74,7 @@ def run(
                 if design.counts(cell):
                     progress.add("error" in record)
     result = cube.build(folder, plan.header)
-    cube.export(result, folder)
+    export(result, folder)
     if not quiet:
         computed = f"{sum(map(design.counts, cells)):,} of {total:,} cells computed; results are in {folder}"
         print(overview.means(result), overview.status(folder, plan.header)[0] if failed else computed, sep="\n\n")

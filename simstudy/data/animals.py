@@ -100,3 +100,33 @@ def mask_of(groups: tuple[Animals, ...], individuals: pd.DataFrame, rank: Rank) 
     for group in groups:
         mask |= group.mask(individuals, rank)
     return mask
+
+
+def check_groups(what: str, groups: tuple[Animals, ...], individuals: pd.DataFrame, traits: list[str]) -> None:
+    """Refuse a group that names what does not exist."""
+    for group in groups:
+        for column, named in (("population", group.population), ("generation", group.generation)):
+            if named:
+                require_known(f"{what}: {column}", named, filter(pd.notna, dict.fromkeys(individuals[column].tolist())))
+        require_known(f"{what}: best trait", [group.best] if group.best else (), traits)
+        require_known(f"{what}: column", group.where, individuals.columns)
+
+
+def describe_groups(groups: tuple[Animals, ...]) -> str:
+    """Some groups in words."""
+
+    def one(group: Animals) -> str:
+        part = f"{group.share:.0%} of " if group.share is not None else ""
+        part = f"{group.count:,} per generation of " if group.count is not None else part
+        text = (
+            f"{'the best ' * bool(group.best)}{part}{ {'M': 'males', 'F': 'females', None: 'individuals'}[group.sex] }"
+        )
+        text += f" of {', '.join(group.population)}" if group.population else ""
+        text += f" in generation {', '.join(map(str, group.generation))}" if group.generation else ""
+        return (
+            "all individuals"
+            if text == "individuals" and not group.where
+            else text + "".join(f" with {column} {value}" for column, value in group.where.items())
+        )
+
+    return " and ".join(map(one, groups)) or "nobody"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from simstudy.data.animals import Animals, Groups
+from simstudy.data.animals import Groups, check_groups, describe_groups
 from simstudy.data.dataset import Dataset
 from simstudy.data.errors import InputError, require_known, some
 from simstudy.data.ids import as_text
@@ -83,16 +83,6 @@ def _scorable(data: Dataset, among: np.ndarray) -> np.ndarray:
     genotyped, codes = among & (data.genotype_rows >= 0), data.population_codes
     others = np.setdiff1d(list(scored_populations(data)), codes[genotyped])
     return genotyped | (among & np.isin(codes, others))
-
-
-def check_groups(what: str, groups: tuple[Animals, ...], individuals: pd.DataFrame, traits: list[str]) -> None:
-    """Refuse a group that names what does not exist."""
-    for group in groups:
-        for column, named in (("population", group.population), ("generation", group.generation)):
-            if named:
-                require_known(f"{what}: {column}", named, filter(pd.notna, dict.fromkeys(individuals[column].tolist())))
-        require_known(f"{what}: best trait", [group.best] if group.best else (), traits)
-        require_known(f"{what}: column", group.where, individuals.columns)
 
 
 def _before(sample: Sample, tested: np.ndarray) -> np.ndarray:
@@ -246,23 +236,3 @@ class Folds(Validation):
 
     def describe(self) -> str:
         return f"Each {self.column} was left out and tested in turn. {super().describe()}"
-
-
-def describe_groups(groups: tuple[Animals, ...]) -> str:
-    """Some groups in words."""
-
-    def one(group: Animals) -> str:
-        part = f"{group.share:.0%} of " if group.share is not None else ""
-        part = f"{group.count:,} per generation of " if group.count is not None else part
-        text = (
-            f"{'the best ' * bool(group.best)}{part}{ {'M': 'males', 'F': 'females', None: 'individuals'}[group.sex] }"
-        )
-        text += f" of {', '.join(group.population)}" if group.population else ""
-        text += f" in generation {', '.join(map(str, group.generation))}" if group.generation else ""
-        return (
-            "all individuals"
-            if text == "individuals" and not group.where
-            else text + "".join(f" with {column} {value}" for column, value in group.where.items())
-        )
-
-    return " and ".join(map(one, groups)) or "nobody"

@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from simstudy.evaluate.validation import describe_groups
+from simstudy.data.animals import describe_groups
 from simstudy.sim.programme import Round
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import pandas as pd
 from pydantic import BeforeValidator
 
-from simstudy.data.animals import EVERYONE, Animals
+from simstudy.data.animals import EVERYONE, Animals, check_groups
 from simstudy.data.errors import InputError, require_known
 from simstudy.data.size import Size
 from simstudy.data.spec import spec
 from simstudy.data.streams import Streams
-from simstudy.evaluate.validation import Validation, check_groups
+from simstudy.evaluate.validation import Validation
 from simstudy.sim.breeding import Step
 from simstudy.sim.chip import Chip
 from simstudy.sim.description import describe

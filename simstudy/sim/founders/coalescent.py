@@ -36,7 +36,7 @@ def sites_of(trees: Any, offset: float) -> Sites:
 
 
 @dataclass(frozen=True, eq=False)
-class _Mutable:
+class Mutable:
     """Trees on which as many mutations as are needed can fall, each at a new position."""
 
     ancestry: list[Any]
@@ -73,7 +73,7 @@ def _grow(demography: Any, samples: dict[str, int], model: Ancestry, genome: Gen
             record_provenance=False,
         )
         ancestry.append(trees)
-    return _Mutable(ancestry, genome.offsets)
+    return Mutable(ancestry, genome.offsets)
 
 
 def _check_samples(samples: Mapping[str, int], sizes: Mapping[str, float]) -> None:
@@ -190,7 +190,3 @@ class Demographic:
 
     def describe(self) -> str:
         return "drawn by coalescent simulation of a given demography"
-
-
-def mutable_pool(ancestry: list[Any], genome: Genome) -> Pool:
-    return _Mutable(ancestry, genome.offsets)

@@ -15,7 +15,7 @@ from simstudy.data.errors import InputError, require_known, some
 from simstudy.data.genotypes import Genotypes
 from simstudy.data.keys import digest
 from simstudy.data.streams import Streams
-from simstudy.sim.founders.coalescent import mutable_pool, sites_of
+from simstudy.sim.founders.coalescent import Mutable, sites_of
 from simstudy.sim.genome import Genome
 from simstudy.sim.sites import Pool, Sites
 
@@ -129,7 +129,7 @@ class Trees:
     def pool(self, genome: Genome, streams: Streams) -> Pool:
         ancestry = self.by_chromosome(genome)
         if not self.supply:
-            return mutable_pool(ancestry, genome)
+            return Mutable(ancestry, genome.offsets)
         parts = zip(ancestry, genome.offsets, strict=False)
         return _Fixed(Sites.join([sites_of(trees, offset) for trees, offset in parts]), ancestry)
 

@@ -16,6 +16,8 @@ from simstudy.data.streams import Streams
 from simstudy.sim.scenario import Scenario
 from simstudy.sim.simulation import simulate
 
+__all__ = ["check_model"]
+
 _LEAST_ACCURACY = 0.3
 #: In standard deviations of the predictions. Values under the wrong ids differ by about 1.4.
 _MOST_REORDERED = 0.3

@@ -1,11 +1,14 @@
 """Every ```python block of the manual runs, page by page, in an empty folder."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import simstudy as ss
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,3 +31,9 @@ def test_links_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     ]
     assert links and not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
+
+
+def test_the_reference_is_current_and_complete():
+    page = runpy.run_path(str(ROOT / "docs/reference.py"))["page"]()
+    assert page == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run: python docs/reference.py"
+    assert not [name for name in ss.__all__ if f"# ss.{name}\n" not in page]

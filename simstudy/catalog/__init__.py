@@ -12,7 +12,7 @@ __all__ = ["get", "names", "register"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: Each is the function of that name in the module of that name.
-_BUILT_IN = ("one_population", "two_breeds", "guo2014", "li2024", "zhou2026")
+BUILT_IN = ("one_population", "two_breeds", "guo2014", "li2024", "zhou2026")
 _registered: dict[str, Callable[..., Any]] = {}
 
 
@@ -22,12 +22,12 @@ def _installed() -> dict[str, EntryPoint]:
 
 def names() -> list[str]:
     """The built-in scenarios, those of installed packages (entry point ``simstudy.scenarios``), and your own."""
-    return list(dict.fromkeys([*_BUILT_IN, *_installed(), *_registered]))
+    return list(dict.fromkeys([*BUILT_IN, *_installed(), *_registered]))
 
 
 def get(name: str) -> Callable[..., Any]:
     """The scenario function of this name."""
-    if name in _BUILT_IN:
+    if name in BUILT_IN:
         return getattr(importlib.import_module(f"{__name__}.{name}"), name)
     require_known("scenario", [name], names())
     return _registered.get(name) or _installed()[name].load()
@@ -36,7 +36,7 @@ def get(name: str) -> Callable[..., Any]:
 def register(function: F, *, name: str | None = None) -> F:
     """Add a scenario function, under its own name by default. It can be used as a decorator."""
     name = name or function.__name__
-    if name in _BUILT_IN:
+    if name in BUILT_IN:
         raise InputError(f"scenario {name!r} is built in; register yours under another name")
     _registered[name] = function
     return function

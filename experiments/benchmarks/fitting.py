@@ -3,10 +3,12 @@
 import dataclasses
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import herd, peak, program, report, scratch, timed
+from timing import Runs, agree, has_r, herd, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.data.cache import stages
@@ -27,11 +29,21 @@ def read(folder, traits="y"):
 
 def janusx(arguments, folder, tiny):
     """Its time less that of the same command on a tiny input, since ours leaves out starting Python too."""
-    if not shutil.which("jx"):
-        return {}
     command = ["jx", *arguments, "-bfile", "genotypes", "-t", 1, "-maf", 0, "-o", "jx"]
-    start = min(program(command, tiny, 2))
-    return {"JanusX": [seconds - start for seconds in program(command, folder, 3)]}
+    start, runs = program(command, tiny, 2).seconds.min(), program(command, folder, 3)
+    return runs._replace(seconds=runs.seconds - start)
+
+
+def gemma(folder, records, repeats):
+    """Its matrix and then its REML, as the null model of a test of one marker; and what it logs."""
+    fam = pd.read_csv(folder / "genotypes.fam", sep="\t", header=None).iloc[:, :5].join(records.reset_index(drop=True))
+    fam.to_csv(folder / "genotypes.fam", sep="\t", header=False, index=False, na_rep="NA")
+    (folder / "one.txt").write_text("snp1\n")
+    base, traits = ["gemma", "-bfile", "genotypes", "-maf", 0], range(1, records.shape[1] + 1)
+    matrix = program([*base, "-gk", 1], folder, repeats)
+    fit = program([*base, "-k", "output/result.cXX.txt", "-lmm", 1, "-n", *traits, "-snps", "one.txt"], folder, repeats)
+    runs = Runs(matrix.seconds + fit.seconds, max(matrix.megabytes, fit.megabytes))
+    return runs, (folder / "output/result.log.txt").read_text()
 
 
 def relationship():
@@ -39,10 +51,17 @@ def relationship():
     gaps = written(herd({"a": 3000}, 50_000, missing_calls=0.01))
     genomic_relationship(read(gaps))
     ours, matrix = timed(lambda: genomic_relationship(read(folder)), 5)
-    peers = janusx(["grm"], folder, tiny)
+    peers, answers = {}, {}
+    if shutil.which("jx"):
+        peers["JanusX"], answers["JanusX"] = janusx(["grm"], folder, tiny), np.load(next(folder.glob("jx/*.npy")))
+    if shutil.which("plink2"):
+        options = "--bfile genotypes --chr-set 29 --nonfounders --make-rel cov bin square --threads 1"
+        peers["PLINK_2"] = program(["plink2", *options.split()], folder, 2)
+        answers["PLINK 2"] = np.fromfile(folder / "plink2.rel.bin").reshape(matrix.shape)
     report("Relationship matrix from files, 3,000 x 50k", ours, **peers)
-    if peers:
-        print(f"    largest difference {np.abs(np.load(next(folder.glob('jx/*.npy'))) - matrix.to_numpy()).max():.1e}")
+    for name, theirs in answers.items():
+        difference = np.abs(theirs * np.trace(matrix) / np.trace(theirs) - matrix.to_numpy()).max()
+        agree(f"on one scale, {name} differs by at most {difference:.1e}", difference < 1e-5)
     complete, incomplete = (
         timed(lambda data=data: genomic_relationship(data), 5)[0] for data in (read(folder), read(gaps))
     )
@@ -54,14 +73,26 @@ def gblup():
     for each in (tiny, folder):
         table = pd.read_csv(each / "phenotypes.csv")
         table.loc[len(table) - 20 :, "y"] = np.nan  # JanusX predicts those who have no record
-        table[["id", "y"]].to_csv(each / "phenotypes.csv", index=False, na_rep="NA")
+        table[["id", "population", "y"]].to_csv(each / "phenotypes.csv", index=False, na_rep="NA")
+        table[["id", "y"]].to_csv(each / "records.csv", index=False, na_rep="NA")
     GBLUP().predict(read(tiny))
-    ours, prediction = timed(lambda: GBLUP().predict(read(folder)))
-    peers = janusx(["gs", "-BLUP", "-p", "phenotypes.csv"], folder, tiny)
+    ours, prediction = timed(lambda: GBLUP().predict(read(folder)), 5)
+    peers, answers, log = {}, {}, None
+    if shutil.which("jx"):
+        peers["JanusX"] = janusx(["gs", "-BLUP", "-p", "records.csv"], folder, tiny)
+        answers["JanusX"] = pd.read_csv(next(folder.glob("jx/*.gebv.tsv")), sep="\t", index_col=0).iloc[:, -1]
+    if has_r("rrBLUP"):
+        peers["rrBLUP"] = program(["Rscript", Path(__file__).resolve().parents[2] / "scenarios/rrblup.R", "y"], folder)
+        answers["rrBLUP"] = pd.read_csv(folder / "predictions.csv", index_col="id")["y"]
+    if shutil.which("gemma"):
+        peers["GEMMA"], log = gemma(folder, table[["y"]], 1)
     report("GBLUP with REML from files, 3,000 x 50k", ours, **peers)
-    if peers:
-        theirs = pd.read_csv(next(folder.glob("jx/*.gebv.tsv")), sep="\t", index_col=0).iloc[:, -1].rename(str)
-        print(f"    predictions correlate {theirs.corr(prediction.breeding_values['y']):.5f}")
+    for name, theirs in answers.items():
+        correlation = theirs.rename(str).corr(prediction.breeding_values["y"])
+        agree(f"{name}'s predictions correlate {correlation:.5f}", correlation > 0.9999)
+    if log:
+        theirs, mine = float(re.search(r"ve estimate.*= (.*)", log)[1]), prediction.residual_covariance.iat[0, 0]
+        agree(f"residual variance {mine:.4f} against GEMMA's {theirs:.4f}", abs(mine - theirs) < 1e-3)
 
 
 def two_traits():
@@ -69,22 +100,14 @@ def two_traits():
     folder = written(simulation)
     model.predict(herd({"a": 150}, 600, traits=TWO, missing={"z": 0.9}).data)
     ours, prediction = timed(lambda: model.predict(read(folder, ["y", "z"])))
-    peers = {}
+    peers, log = {}, None
     if shutil.which("gemma"):
-        fam = pd.read_csv(folder / "genotypes.fam", sep="\t", header=None).iloc[:, :5]
-        records = simulation.data.phenotypes.reset_index(drop=True)
-        fam.join(records).to_csv(folder / "genotypes.fam", sep="\t", header=False, index=False)
-        (folder / "one.txt").write_text("snp1\n")
-        base = ["gemma", "-bfile", "genotypes", "-maf", 0]
-        matrix = program([*base, "-gk", 1], folder, 2)
-        fit = program([*base, "-k", "output/result.cXX.txt", "-lmm", 1, "-n", 1, 2, "-snps", "one.txt"], folder, 2)
-        peers = {"GEMMA": list(np.add(matrix, fit))}
+        peers["GEMMA"], log = gemma(folder, simulation.data.phenotypes, 2)
     report("Two-trait REML from files, 3,000 x 5k", ours, **peers)
-    if peers:
-        text = (folder / "output/result.log.txt").read_text().partition("REMLE estimate for Ve")[2]
-        theirs = [float(number) for number in re.findall(r"-?\d+\.\d+", text)[:3]]
+    if log:
+        theirs = [float(number) for number in re.findall(r"-?\d+\.\d+", log.partition("REMLE estimate for Ve")[2])[:3]]
         mine = prediction.residual_covariance.to_numpy()[np.tril_indices(2)]
-        print(f"    residual covariances {mine.round(4)} against {theirs}")
+        agree(f"residual covariances {mine.round(4)} against {theirs}", np.allclose(mine, theirs, atol=1e-3))
     data = herd({"a": 3000}, 5000, traits=TWO, missing={"z": 0.9}).data
     report(
         "The same with 90% of one trait missing (sommer: 110 s, not measured in this run)",
@@ -121,10 +144,10 @@ def large_gblup():
 
 def reading():
     folder = written(herd({"a": 5000, "b": 5000}, 50_000, generations=4))
-    seconds, data = timed(lambda: read(folder))
-    report("Reading a bed file, 10,000 x 50k", seconds)
+    runs, data = timed(lambda: read(folder))
+    report("Reading a bed file, 10,000 x 50k", runs)
     code = "import simstudy as ss; ss.read_data(genotypes='genotypes.bed', phenotypes='phenotypes.csv', traits='y')"
-    print(f"    reading alone peaks at {peak(code, folder):.0f} MB")
+    print(f"    reading alone peaks at {program([sys.executable, '-c', code], folder).megabytes:.0f} MB")
     rule = ss.reference.Closest(target="a", donors="b", share=0.1)
     report("Fst and the distance screen", timed(lambda: rule(data, data.targets, None))[0])
 

@@ -1,27 +1,28 @@
 """Time simstudy beside each peer that is installed: python experiments/benchmarks/run.py [ROW...]
 
 Every row runs in a fresh process, on one thread unless it is about workers. Peers are found on PATH: jx (JanusX),
-gemma, and Rscript with BGLR.
+gemma, plink2, and Rscript with rrBLUP and BGLR. A row fails if a peer's answer differs from ours. It needs Linux.
 """
 
 import os
-import resource
 import subprocess
 import sys
 
 
 def rows():
+    import features
     import fitting
     import sampling
     import simulating
     import studies
 
-    return {name: row for module in (simulating, fitting, sampling, studies) for name, row in module.ROWS.items()}
+    return {
+        name: row for module in (simulating, fitting, sampling, studies, features) for name, row in module.ROWS.items()
+    }
 
 
 if sys.argv[1:2] == ["--here"]:
     rows()[sys.argv[2]]()
-    print(f"    peak memory of the row, making its data included: {resource.getrusage(0).ru_maxrss / 1e6:.2f} GB")
 else:
     if unknown := set(sys.argv[1:]) - set(rows()):
         sys.exit(f"unknown row {unknown}; known: {' '.join(rows())}")

@@ -1,10 +1,10 @@
 """Gibbs sampling through predict, set-up included, beside BGLR."""
 
-import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from timing import herd, program, report, scratch, timed
+from timing import agree, has_r, herd, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.models import BayesC, MbBayesAB
@@ -15,36 +15,25 @@ ITERATIONS, BURN_IN = 2000, 400
 
 def _beside_bglr(what, simulation, model, mode):
     type(model)(iterations=10).predict(simulation.data)
-    seconds, prediction = timed(lambda: model.predict(simulation.data, 1), 2)
-    ours, folder = [each / ITERATIONS for each in seconds], scratch()
-    if not shutil.which("Rscript"):
+    runs, prediction = timed(lambda: model.predict(simulation.data, 1), 2)
+    ours, folder = runs.per(ITERATIONS), scratch()
+    if not has_r("BGLR"):
         return report(what, ours)
     simulation.write(folder)
-    program(
-        [
-            "Rscript",
-            Path(__file__).resolve().with_name("gibbs.R"),
-            "genotypes",
-            "phenotypes.csv",
-            mode,
-            ITERATIONS,
-            BURN_IN,
-            "out",
-        ],
-        folder,
-    )
+    script = Path(__file__).resolve().with_name("gibbs.R")
+    whole = program(["Rscript", script, "genotypes", "phenotypes.csv", mode, ITERATIONS, BURN_IN, "out"], folder)
     theirs = float((folder / "out/seconds.txt").read_text())
-    report(what, ours, BGLR=[theirs / ITERATIONS])
+    report(what, ours, BGLR=whole._replace(seconds=np.array([theirs / ITERATIONS])))
     values = pd.read_csv(folder / "out/predictions.csv", dtype={"id": str}).set_index("id")["y"]
     pairs = pd.DataFrame({"ours": prediction.breeding_values["y"], "theirs": values})
     agreement = pairs.groupby(simulation.data.individuals["population"]).corr()["ours"].min()
     # Ours is the lesser of the residual and the genetic variance's; BGLR stores only the residual's.
-    mine = min(prediction.diagnostics["effective_sample_size"].values()) / min(seconds)
+    mine = min(prediction.diagnostics["effective_sample_size"].values()) / runs.seconds.min()
     other = (
         min(effective_size(trace.to_numpy()) for _, trace in pd.read_csv(folder / "out/residual_variance.csv").items())
         / theirs
     )
-    print(f"    predictions correlate {agreement:.3f}")
+    agree(f"predictions correlate {agreement:.3f}", agreement > 0.9)
     print(f"    effective samples/s {mine:.2f} against {other:.2f}, {mine / other:.1f} times")
     return None
 

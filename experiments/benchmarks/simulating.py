@@ -1,11 +1,10 @@
 """Founders and breeding, through ss.simulate."""
 
 import dataclasses
-from statistics import median
 
 import msprime
 import numpy as np
-from timing import report, timed
+from timing import agree, report, timed
 
 import simstudy as ss
 from simstudy.data.cache import stages
@@ -32,11 +31,12 @@ def founders():
         genome=GENOME, founders=ss.Founders.single(1000), chip=ss.Chip(50_000), traits=ss.Traits({"y": 0.3}, qtl=750)
     )
     ss.simulate(dataclasses.replace(scenario, founders=ss.Founders.single(20)), seed=1)
-    ours, simulation = timed(lambda: ss.simulate(scenario, seed=1))
-    theirs, calls = timed(bare_msprime)
+    ours, simulation = timed(lambda: ss.simulate(scenario, seed=1), 2)
+    theirs, calls = timed(bare_msprime, 2)
     report("Founders, 1,000 x 50k", ours, bare_msprime=theirs)
     p, q = simulation.data.genotypes.counts.frequency, calls.mean(axis=1)
-    print(f"    mean heterozygosity {np.mean(2 * p * (1 - p)):.3f} against {np.mean(2 * q * (1 - q)):.3f}")
+    mine, other = np.mean(2 * p * (1 - p)), np.mean(2 * q * (1 - q))
+    agree(f"mean heterozygosity {mine:.3f} against {other:.3f}", abs(mine - other) < 0.01)
 
 
 def breeding():
@@ -55,11 +55,11 @@ def breeding():
             start, breeding=[ss.Breed("main", generations=generations, offspring=size, mating="random")]
         )
         ss.simulate(whole, seed=2)
-        seconds, _ = timed(
+        runs, _ = timed(
             lambda s=whole: ss.simulate(s, seed=1), 9, lambda s=start: (stages.clear(), ss.simulate(s, seed=1))
         )
-        report(f"Breeding, {generations} x {size:,} offspring at {markers + qtl:,} loci", seconds)
-        rate = size * generations / median(seconds)
+        report(f"Breeding, {generations} x {size:,} offspring at {markers + qtl:,} loci", runs)
+        rate = size * generations / np.median(runs.seconds)
         print(f"    {rate:,.0f} offspring/s: {rate / published:.1f} times AlphaSimR's {published:,} (another run)")
 
 

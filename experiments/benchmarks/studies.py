@@ -4,7 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from timing import peak, program, report, scratch, timed
+import numpy as np
+import pandas as pd
+from timing import agree, has_r, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.results import journal
@@ -35,6 +37,23 @@ def _run(folder, out, *options):
     return program([*SIMSTUDY, "run", "study.py", "--out", out, *options], folder)
 
 
+def whole_study():
+    """Four heritabilities in five replicates of one_population as it is, on one core, start-up included."""
+    for peer, model in {"rrBLUP": "GBLUP()", "BGLR": "BayesC(iterations=1500, burn_in=500)"}.items():
+        folder = _folder(f"grid={{'h2': [0.1, 0.2, 0.3, 0.5]}}, models={{'m': ss.models.{model}}}, replicates=5")
+        _run(folder, "warm", "--workers", 0, "--replicates", 1)
+        by_hand = [sys.executable, Path(__file__).resolve().with_name("by_hand.py"), peer]
+        ours = _run(folder, "r", "--workers", 1)
+        peers = {f"by_hand_with_{peer}": program(by_hand, folder)} if has_r(peer) else {}
+        report(f"A study of 20 cells of {model}", ours, **peers)
+        if peers:
+            mine = ss.load(folder / "r").accuracy.squeeze().mean("h2").to_series()
+            theirs = pd.read_csv(folder / "accuracy.csv", header=None).groupby(0)[2].mean()
+            error = np.hypot(mine.sem(), theirs.sem())
+            words = f"mean accuracy {mine.mean():.3f} against {theirs.mean():.3f}, on other draws (SE {error:.3f})"
+            agree(words, abs(mine.mean() - theirs.mean()) < 3 * error)
+
+
 def quickstart():
     folder, file = scratch(), Path(__file__).resolve().parents[2] / "scenarios/quickstart.py"
     os.environ["NUMBA_CACHE_DIR"] = str(folder / "kernels")
@@ -59,7 +78,7 @@ def overhead():
     _run(folder, "warm", "--workers", 0, "--replicates", 1)
     report(
         "A cell whose model does nothing, start-up included, on one worker",
-        [_run(folder, "r", "--workers", 1)[0] / 3000],
+        _run(folder, "r", "--workers", 1).per(3000),
     )
 
 
@@ -75,8 +94,7 @@ def many_cells():
         log.append({"key": plan.design.key(cell), **records[bool(cell.model)]})
     log.close()
     report("Loading them", timed(lambda: ss.load(folder / "r"))[0])
-    megabytes = peak("import simstudy.__main__", folder, "run", "study.py", "--out", "r")
-    print(f"    planning, loading and exporting peak at {megabytes:.0f} MB")
+    report("Planning, loading and exporting them", _run(folder, "r"))
 
 
-ROWS = {row.__name__: row for row in (quickstart, workers, overhead, many_cells)}
+ROWS = {row.__name__: row for row in (whole_study, quickstart, workers, overhead, many_cells)}

@@ -8,46 +8,85 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
+
+import numpy as np
 
 import simstudy as ss
 from simstudy.data.cache import stages
 
+#: Runs a command, and prints its seconds and kilobytes. A child's peak counts its parent's, so the parent is small.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Runs(NamedTuple):
+    """The seconds of each repeat, and the peak megabytes of the largest process."""
+
+    seconds: np.ndarray
+    megabytes: float
+
+    def per(self, count):
+        return self._replace(seconds=self.seconds / count)
+
+
+def megabytes(field="VmHWM"):
+    """This process's peak memory or, as VmRSS, its present one."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
 
 def timed(work, repeats=3, before=stages.clear):
-    """The seconds of each repeat, from an empty stage cache, and the last result."""
+    """Some repeats in this process, each from an empty stage cache, and the last result."""
     seconds, result = [], None
     for _ in range(repeats):
         result = None
         before()
+        Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the peak so far
         start = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - start)
-    return seconds, result
+    return Runs(np.array(seconds), megabytes()), result
 
 
 def program(arguments, folder, repeats=1):
-    command = list(map(str, arguments))
-    return timed(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), repeats)[0]
+    command, measured = [sys.executable, "-S", "-c", LAUNCHER, *map(str, arguments)], []
+    for _ in range(repeats):
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if result.returncode:
+            sys.exit(result.stderr)
+        measured.append(result.stdout.split())
+    seconds, kilobytes = np.array(measured, float).T
+    return Runs(seconds, kilobytes.max() / 1e3)
 
 
-def peak(code, folder, *arguments):
-    """The megabytes that some Python needs in a process of its own, as Linux counts them."""
-    tell = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
-    command = [sys.executable, "-c", f"{tell}; {code}", *arguments]
-    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    return int(re.search(r"VmHWM:\s*(\d+)", output)[1]) / 1e3
+def has_r(package):
+    check = ["Rscript", "-e", f"quit(status = !requireNamespace('{package}'))"]
+    return bool(shutil.which("Rscript")) and not subprocess.run(check, capture_output=True).returncode
 
 
-def spread(seconds):
-    scale, unit = (1e3, "ms") if median(seconds) < 0.1 else (1, "s")
-    return f"{scale * median(seconds):.3g} {unit} ({scale * min(seconds):.3g} to {scale * max(seconds):.3g})"
+def agree(words, enough):
+    """Say how far two sides agree. A ratio between different answers means nothing, so the row then fails."""
+    print(f"    {words}")
+    if not enough:
+        sys.exit("    THE ANSWERS DIFFER")
+
+
+def spread(runs):
+    scale, unit = (1e3, "ms") if np.median(runs.seconds) < 0.1 else (1, "s")
+    low, middle, high = scale * np.percentile(runs.seconds, [0, 50, 100])
+    return f"{middle:.3g} {unit} ({low:.3g} to {high:.3g}), {runs.megabytes:,.0f} MB"
 
 
 def report(what, ours, **peers):
     print(f"{what}: {spread(ours)}")
-    for name, seconds in peers.items():
-        print(f"    {name.replace('_', ' ')}: {spread(seconds)}, {median(seconds) / median(ours):.2f} times ours")
+    for name, theirs in peers.items():
+        ratios = theirs.seconds[:, None] / ours.seconds
+        ratio = f"{np.median(theirs.seconds) / np.median(ours.seconds):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+        print(f"    {name.replace('_', ' ')}: {spread(theirs)}; {ratio} times ours")
 
 
 def scratch():

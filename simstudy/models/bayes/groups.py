@@ -25,7 +25,8 @@ class Group:
     members: np.ndarray
     #: Everyone's genotypes, centred on the training individuals' means.
     z: Centred
-    #: Σ 2p(1 - p) over the markers that vary among them.
+    #: The markers that vary among them, and Σ 2p(1 - p) over those.
+    varies: np.ndarray
     heterozygosity: float
     training: np.ndarray
     y: np.ndarray
@@ -66,9 +67,9 @@ def groups_of(data: Dataset, trait: str, fixed: Sequence[str], by_population: bo
         design = fixed_design(people.iloc[training], fixed)[0].toarray()
         if len(design) > design.shape[1] + 1 and (own := genotypes.take(training)).counts.varies.any():
             z = replace(Centred.of(own), planes=genotypes.planes, groups=np.zeros(len(records), int))
-            frequency = own.counts.frequency[own.counts.varies]
-            heterozygosity = 2 * frequency @ (1 - frequency)
-            group = Group(channel, members, z, heterozygosity, training, records[training], np.linalg.qr(design)[0])
+            varies, basis = own.counts.varies, np.linalg.qr(design)[0]
+            heterozygosity = 2 * own.counts.frequency[varies] @ (1 - own.counts.frequency[varies])
+            group = Group(channel, members, z, varies, heterozygosity, training, records[training], basis)
             if group.variance > 1e-20 * np.square(group.y).mean():
                 groups.append(group)
                 continue

@@ -71,6 +71,10 @@ def lay_out(populations: list[Centred], bases: list[np.ndarray]) -> Markers:
             values = Centred(planes, z.groups, centres).dense(np.float32).reshape(len(planes), -1, GROUP)
             along = loadings[number][part] = basis @ values.swapaxes(0, 1)
             grams[number, part] = values.transpose(1, 2, 0) @ values.swapaxes(0, 1) - along.swapaxes(1, 2) @ along
+            # A marker that does not vary here is made exactly 0: its effect may be huge, and would leave rounding.
+            varies = values.any(axis=0)
+            words[part, start : start + len(planes)] &= 3 * spread[varies @ (1 << np.arange(GROUP))][:, None]
+            centres *= varies.ravel()
             absent = ~homozygous & sign
             if many:
                 lacking[part, start : start + len(planes)] = spread[absent]

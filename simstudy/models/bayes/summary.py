@@ -36,6 +36,8 @@ def summarise(data: Dataset, fits: list[Fit], flags: list[Flag], allowed: float)
         spread = np.sqrt(posterior.means[p : 2 * p])
         genetic[first : first + p, first : first + p] = correlation * np.outer(spread, spread)
         residual[first : first + p] = posterior.means[:p]
+        # The posterior mean of an effect that no record bears on is 0, whatever the chain drew.
+        posterior.effects[~np.any([group.varies for group in groups], axis=0)] = 0
         local += _block_table(genotypes.markers, groups, block, posterior)
         for a, group in enumerate(groups):
             column = data.traits.index(group.channel.trait)

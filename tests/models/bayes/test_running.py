@@ -145,3 +145,14 @@ def test_few_and_many_missing_calls_give_one_chain(monkeypatch):
     as_many = model.predict(data, 1).breeding_values
     monkeypatch.setattr(markers, "_FEW_GAPS", 1)
     np.testing.assert_allclose(model.predict(data, 1).breeding_values, as_many, atol=2e-3)
+
+
+def test_a_block_that_is_fixed_in_training_has_no_effect():
+    """Under this prior its variance is all but unbounded."""
+    data, _ = dataset(5, (100, 100), 200, hidden=0.1)
+    dosages, hidden = data.genotypes.dosages(), data.phenotypes["y"].isna().to_numpy()
+    dosages[~hidden, :20] = 2
+    data = data.with_genotypes(ss.Genotypes(dosages, ids=data.genotypes.ids))
+    fit = MbBayesAB(block=20, prior="HIW-IG", iterations=3000).predict(data, 1)
+    assert (fit.marker_effects[:20] == 0).all(axis=None)
+    assert fit.breeding_values.abs().max(axis=None) < 10

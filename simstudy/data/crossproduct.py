@@ -175,6 +175,10 @@ class Centred:
     def dot(self, effects: np.ndarray) -> np.ndarray:
         """Z times a markers x k matrix."""
         out = np.empty((len(self.planes), effects.shape[1]))
+        if effects.shape[1] > 4:  # one expansion to floats then costs less than a pass for each column
+            for start in range(0, len(out), 64):
+                out[start : start + 64] = self.take(slice(start, start + 64)).dense() @ effects
+            return out
         for rows, values in self._by_group():
             for k, column in enumerate(effects.T):
                 out[rows, k] = callsums.by_individual(self.planes, rows, values * column[:, None])

@@ -107,7 +107,7 @@ def plan(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Say what a run into it would compute, and why.")
     ] = None,
-    time: Annotated[bool, typer.Option("--time", help="Estimate the time by running one cell of each model.")] = False,
+    time: Annotated[bool, typer.Option("--time", help="Estimate the time from a short trial of each model.")] = False,
     replicates: Replicates = None,
 ) -> None:
     """Check a study and size it, without running it."""

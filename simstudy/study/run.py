@@ -54,7 +54,7 @@ def run(
     plan = Plan.of(study, source)
     if client is None:
         plan.require_memory()
-    design, cells, failed = plan.design, list(plan.pending(folder)), 0
+    design, cells, failed, trace = plan.design, list(plan.pending(folder)), 0, ""
     total = sum(map(design.counts, design.cells()))
     progress = Progress(total, total - sum(map(design.counts, cells)), quiet)
     if cells or journal.latest(folder) != plan.header:
@@ -70,12 +70,16 @@ def run(
                 for name, content in record.get("arrays", {}).items():
                     arrays.store(folder, key, name, content)
                 log.append({"key": key, **record} | ({"arrays": list(record["arrays"])} if "arrays" in record else {}))
-                failed += "error" in record
+                failed, trace = failed + ("error" in record), record.get("traceback", trace)
                 if design.counts(cell):
                     progress.add("error" in record)
     result = cube.build(folder, plan.header)
     export(result, folder)
     if not quiet:
-        computed = f"{sum(map(design.counts, cells)):,} of {total:,} cells computed; results are in {folder}"
-        print(overview.means(result), overview.status(folder, plan.header)[0] if failed else computed, sep="\n\n")
+        ending = f"{sum(map(design.counts, cells)):,} of {total:,} cells computed; results are in {folder}"
+        if failed:
+            ending, standing = overview.status(folder, plan.header)
+            if standing < failed:
+                ending += f"\n\n{failed - standing:,} cells keep earlier results, but failed to add arrays:\n{trace}"
+        print(overview.means(result), ending, sep="\n\n")
     return result, failed

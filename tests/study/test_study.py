@@ -205,3 +205,12 @@ def test_someone_elses_folder_is_left_alone(tmp_path):
 def test_a_wrong_declaration_is_refused(options, words):
     with pytest.raises(ss.InputError, match=words):
         ss.Study("one_population", **options)
+
+
+def test_a_failure_to_add_arrays_is_told_and_keeps_the_results(tmp_path, monkeypatch, capsys):
+    study = tiny_study(models={"gblup": GBLUP()})
+    before = run(study, tmp_path)
+    monkeypatch.setattr(GBLUP, "predict", lambda self, data, rng: 1 / 0)
+    after = dataclasses.replace(study, keep="predictions").run(tmp_path, workers=0)
+    assert after.accuracy.equals(before.accuracy)
+    assert "failed to add arrays" in (told := capsys.readouterr().out) and "ZeroDivisionError" in told

@@ -230,6 +230,8 @@ def simulate(
     from simstudy.study.source import explain
 
     with _messages():
+        if name.endswith(".py"):
+            raise InputError(f"{name}: this takes a name from `simstudy list`; for yours, use ss.simulate(...).write")
         function, keywords = simstudy.catalog.get(name), dict(map(_setting, settings or ()))
         require_known(f"{name}: keyword", keywords, inspect.signature(function).parameters)
         try:

@@ -20,6 +20,7 @@ def require_known(what: str, names: Iterable[object], known: Iterable[object]) -
     choices = list(known)
     for name in names:
         if name not in choices:
-            close = get_close_matches(str(name), [str(choice) for choice in choices], n=1)
-            hint = f" (did you mean {close[0]!r}?)" if close else ""
+            spelt = {str(choice): choice if isinstance(choice, int | float) else str(choice) for choice in choices}
+            close = get_close_matches(str(name), spelt, n=1)
+            hint = f" (did you mean {spelt[close[0]]!r}?)" if close else ""
             raise InputError(f"{what} {name!r} is unknown{hint}; known: {some(choices, 30) or 'none'}")

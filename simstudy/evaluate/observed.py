@@ -41,6 +41,10 @@ class Observed:
         return self.data.traits
 
     @property
+    def columns(self) -> list[str]:
+        return list(self.data.individuals.columns)
+
+    @property
     def folds(self) -> list[str | int]:
         return self.validation.labels(described(self.data)[testable(self.data)])
 

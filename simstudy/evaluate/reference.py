@@ -115,7 +115,8 @@ class Closest(RandomDonors):
     def _order(self, data: Dataset, target: pd.Index, pool: pd.Index, rng: np.random.Generator) -> np.ndarray:
         genotypes = genotypes_of(data)
         if not len(target) or not len(pool):
-            raise InputError(f"Closest: needs candidates on both sides; has {len(target)} and {len(pool)} donors")
+            empty = self.target if not len(target) else " or ".join(self.donors)
+            raise InputError(f"Closest: needs candidates on both sides, and {empty} has none genotyped with a record")
 
         def screen() -> np.ndarray:
             sides = {"target": genotypes.take(genotypes.rows(target)), "donor": genotypes.take(genotypes.rows(pool))}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from simstudy.data.errors import some
 from simstudy.results import journal
 from simstudy.results.design import Cell
 from simstudy.results.summary import summarize
@@ -35,15 +36,16 @@ def means(cube: xr.Dataset) -> str:
 
     texts = rows.assign(text=list(map(cell, rows["mean"], rows["se"], rows["n"])))["text"]
     table = texts.unstack("model", sort=False) if "model" in part.dims else texts.to_frame(name)
-    table = table[(table != "-").any(axis=1)]
+    table, empty = table[(table != "-").any(axis=1)], (table == "-").all(axis=1).sum()
     title = {"genetic_mean": "final genetic mean", "realised_h2": "realised h2"}.get(name, name)
     lines = [f"{title}: mean ± standard error over {replicates} replicate{'s' * (replicates > 1)}"]
     lines += [table.head(_MOST_ROWS).to_string()] if len(table) else []
     lines += [f"... and {len(table) - _MOST_ROWS:,} more rows"] * (len(table) > _MOST_ROWS)
-    marked = Counter(cube["status"].values.ravel().tolist())
-    lines += [
-        f"{marked[state]:,} values are marked {state}" for state in ("boundary", "not_converged") if marked[state]
-    ]
+    lines += [f"{empty:,} rows without any value are left out; see the cube's status and reason"] * bool(empty)
+    for state in ("boundary", "not_converged"):
+        if count := int((marked := cube["status"] == state).sum()):
+            models = cube["model"][marked.any([name for name in marked.dims if name != "model"])].values.tolist()
+            lines.append(f"{count:,} values of {some(models, 4)} are marked {state}; the cube's reason says why")
     return "\n".join(lines + ([f"Real data: {cube.attrs['error']}."] if cube.attrs.get("data") == "real" else []))
 
 

@@ -20,6 +20,8 @@ from simstudy.results.summary import as_frame, contrast, error_kind, only, summa
 
 __all__ = ["differences", "fst", "ld_consistency", "ld_decay", "local_correlations", "metric", "pca"]
 
+_CORRELATIONS = ("accuracy", "reliability", "rank_correlation", "predictive_ability")
+
 
 def _series(values: xr.DataArray, hue: Hashable) -> list[tuple[Any, xr.DataArray]]:
     return [(None, values)] if hue is None else [(part[hue].item(), part) for part in values.transpose(hue, ...)]
@@ -97,7 +99,12 @@ def metric(
     x, hue
         The dimensions on the horizontal axis and in the legend. By default the first numeric one, and the models.
     """
-    return _intervals(summary_of(cube, name, level), x, hue, words(name))
+    summary = summary_of(cube, name, level)
+    figure = _intervals(summary, x, hue, words(name))
+    if name in _CORRELATIONS and not (abs(summary.sel(statistic="mean")) > 1).any():
+        # Two or three replicates give intervals so wide that they would flatten every panel.
+        figure.axes[0].set_ylim(*np.clip(figure.axes[0].get_ylim(), -1.05, 1.05))
+    return figure
 
 
 def differences(

@@ -95,6 +95,8 @@ def _design(cube: xr.Dataset, design: Design) -> Iterator[Block]:
         truthful = dict.fromkeys(design.uses_truth, " (a baseline that uses the truth)")
         models = {label: text + truthful.get(label, "") for label, text in json.loads(cube.attrs["models"]).items()}
         yield {"kind": "pairs", "title": "Models", "pairs": models}
+    if references := json.loads(cube.attrs.get("references", "{}")):
+        yield {"kind": "pairs", "title": "Reference sets", "pairs": references}
 
 
 def _methods(cube: xr.Dataset, design: Design) -> Iterator[Block]:

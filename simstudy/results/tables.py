@@ -79,6 +79,8 @@ def means(
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:
     """The table with its labels as ordinary columns under one row of headings."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"this needs a DataFrame, such as ss.tables.means(cube) gives, not a {type(table).__name__}")
 
     def heading(labels: Any) -> str:
         parts = zip(table.columns.names, labels if table.columns.nlevels > 1 else [labels], strict=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from simstudy.data.animals import describe_groups
 from simstudy.sim.programme import Round
+from simstudy.sim.traits import Effect
 
 if TYPE_CHECKING:
     from simstudy.sim.scenario import Scenario
@@ -12,6 +13,12 @@ if TYPE_CHECKING:
 
 def _by_name(value: Any) -> str:
     return ", ".join(f"{item:g} in {name}" for name, item in value.items()) if isinstance(value, dict) else f"{value:g}"
+
+
+def _effect(effect: Effect | dict[Any, float]) -> str:
+    if not isinstance(effect, Effect):
+        return _by_name(effect)
+    return f"{effect.levels:,} classes, SD {effect.sd:g}" if effect.levels else f"a covariate with slope {effect.sd:g}"
 
 
 def _round(item: Round) -> str:
@@ -22,9 +29,12 @@ def _round(item: Round) -> str:
     criterion = criteria[select] if isinstance(select, str) else f"on {type(select).__name__} predictions"
     parents = f"{counts.sires:,} sires and {counts.dams:,} dams" if step.sexes else f"{counts.sires:,} parents"
     kind = {"Self": "selfed offspring", "DoubledHaploids": "doubled haploids"}.get(type(step).__name__, "offspring")
-    origins = dict.fromkeys(name for side in step.sides for name in side)
+    sires, dams = (" and ".join(dict.fromkeys(side)) for side in step.sides)
     text = f"{counts.size:,} {kind} of {parents} chosen {criterion}"
-    text += "" if list(origins) == [item.population] else f" from {' and '.join(origins)}"
+    if sires != dams:
+        text += f", the sires from {sires} and the dams from {dams}"
+    elif sires != item.population:
+        text += f" from {sires}"
     if (rates := getattr(step, "replacement", (1, 1))) != (1, 1):
         text += f", with {rates[0]:.0%} of sires and {rates[1]:.0%} of dams replaced each generation"
     return text
@@ -57,6 +67,8 @@ def describe(scenario: "Scenario") -> str:
     }
     sentences += [f"{what} were correlated {value}." for what, (value, usual) in correlations.items() if value != usual]
     sentences += [f"The mean degree of dominance was {traits.dominance:g}."] if traits.dominance else []
+    sentences += [f"Only {'males' if sex == 'M' else 'females'} had {trait}." for trait, sex in traits.sex.items()]
+    sentences += [f"Records included an effect of {name} ({_effect(effect)})." for name, effect in traits.fixed.items()]
     sentences += _breeding(scenario)
     if chip:
         sentences.append(

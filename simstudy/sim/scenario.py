@@ -78,6 +78,10 @@ class Scenario:
         return self.traits.names
 
     @property
+    def columns(self) -> list[str]:
+        return list(self._outline.columns)
+
+    @property
     def folds(self) -> list[str | int]:
         return self.validation.labels(self._outline) if self.validation else []
 
@@ -150,6 +154,10 @@ class Scenario:
         check_groups("Recording: genotyped", recording.genotyped, self._outline, names)
         for trait in names:
             check_groups("Recording: recorded", recording.recorded_for(trait), self._outline, names)
+        for trait, sex in self.traits.sex.items():
+            groups = recording.recorded.get(trait) if isinstance(recording.recorded, dict) else None
+            if groups and all(group.sex not in (None, sex) for group in groups):
+                raise InputError(f"Recording: {trait!r} is recorded on sex {groups[0].sex!r}, but only {sex!r} has it")
         if self.response:
             check_groups("Response: animals", self.response.animals, self._outline, names)
         if self.validation:

@@ -65,6 +65,12 @@ def _rows(value: Any) -> Any:
     return np.asarray(value, float).reshape(len(value), -1).tolist() if np.ndim(value) else value
 
 
+def _effect(value: Any) -> Any:
+    if not isinstance(value, Effect | Mapping):
+        raise InputError("must be an effect such as {'herd': ss.Effect(levels=10)} or {'sex': {'M': 0.5}}")
+    return value
+
+
 def _by_trait(value: Any) -> Any:
     if not isinstance(value, Mapping) or not value:
         raise InputError("must name each trait, as in {'milk': 0.3}")
@@ -124,7 +130,9 @@ class Traits:
     dominance_sd: NonNegative = 0.0
     sex: dict[str, Literal["M", "F"]] = field(default_factory=dict)
     mean: FiniteFloat | dict[str, FiniteFloat] = 0.0
-    fixed: dict[str, Effect | dict[str | int, FiniteFloat]] = field(default_factory=dict)
+    fixed: dict[str, Annotated[Effect | dict[str | int, FiniteFloat], BeforeValidator(_effect)]] = field(
+        default_factory=dict
+    )
     min_maf: Frequency = 0.01
     base_generation: Whole = 0
     base_population: str | None = None

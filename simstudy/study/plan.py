@@ -60,6 +60,18 @@ def _union(lists: Any) -> list[Any]:
     return list(dict.fromkeys(item for items in lists for item in items))
 
 
+def _check_names(study: Study, scenarios: list[Scenario | Observed]) -> None:
+    """Refuse a built-in model or rule that names what no scenario has, since every one of its cells would fail."""
+    columns = _union(scenario.columns for scenario in scenarios)
+    populations, folded = _union(scenario.populations for scenario in scenarios), set(map(str.casefold, columns))
+    for label, model in study.models.items():
+        named = [*getattr(model, "fixed", ()), *getattr(model, "random", ())] if _built_in(model) else []
+        require_known(f"models[{label!r}]: column", [name for name in named if name.casefold() not in folded], columns)
+    for label, rule in study.references.items():
+        named = getattr(rule, "populations", None) or [] if _built_in(rule) else []
+        require_known(f"references[{label!r}]: population", named, populations)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     header: journal.Header
@@ -85,6 +97,7 @@ class Plan:
             require_known(
                 "keep: array", study.keep, [*SAMPLE_ARRAYS, "predictions", "marker_effects", "block_correlations"]
             )
+        _check_names(study, scenarios)
         folds = [tuple(scenario.folds) for scenario in scenarios]
         fold_sets = list(dict.fromkeys(folds))
         if len({type(fold) for labels in fold_sets for fold in labels}) > 1:
@@ -179,15 +192,17 @@ def _provenance(
     study: Study, source: Source, first: Scenario | Observed, hasher: Hasher, simulated: bool
 ) -> dict[str, str]:
     versions = {"simstudy": simstudy.__version__, "python": platform.python_version()}
-    settings = {
-        label: repr(model) if _built_in(model) and " at 0x" not in repr(model) else type(model).__name__
-        for label, model in study.models.items()
-    }
+
+    def settings(things: dict[str, Any]) -> str:
+        plain = {label: _built_in(thing) and " at 0x" not in repr(thing) for label, thing in things.items()}
+        return json.dumps({label: repr(thing) if plain[label] else name_of(thing) for label, thing in things.items()})
+
     return {
         "study_file": source.file,
         "source": source.text,
         "methods": first.describe(),
-        "models": json.dumps(settings),
+        "models": settings(study.models),
+        "references": settings(study.references),
         "versions": json.dumps(versions | {name: version(name) for name in _LIBRARIES}),
         "inputs": json.dumps(dict(sorted(hasher.inputs.items()))),
         "data": "simulated" if simulated else "real",

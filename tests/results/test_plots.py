@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+import xarray as xr
 from made_cubes import AWKWARD, cube_of, noise, run
 from numpy.testing import assert_allclose
 
@@ -121,3 +122,9 @@ def test_bad_input_is_refused(call, message):
 def test_pyplot_is_not_imported():
     code = "import sys, simstudy.results.report; sys.exit('matplotlib.pyplot' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_wide_intervals_of_a_correlation_do_not_stretch_the_axis():
+    cube = xr.Dataset({"accuracy": (("h2", "replicate"), [[0.1, 0.7], [0.5, 0.6]])}, {"h2": [0.1, 0.3]})
+    assert ss.plots.metric(cube).axes[0].get_ylim() == (-1.05, 1.05)
+    assert ss.plots.metric(cube.rename(accuracy="slope"), "slope").axes[0].get_ylim()[1] > 4

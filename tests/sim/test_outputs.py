@@ -67,3 +67,29 @@ def test_plink_reads_the_same_dosages(tmp_path):
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     theirs = pd.read_csv(tmp_path / "plink.raw", sep=" ").iloc[:, 6:]
     np.testing.assert_array_equal(theirs, result.data.genotypes.dosages())
+
+
+def test_the_methods_paragraph_names_effects_and_each_side_of_a_cross():
+    text = ss.Scenario(
+        genome=ss.Genome.uniform(chromosomes=1),
+        founders=ss.Founders.equilibrium({"A": 10, "B": 10}),
+        traits=ss.Traits({"litter": 0.1}, sex={"litter": "F"}, fixed={"herd": ss.Effect(levels=6), "sex": {"M": 2}}),
+        breeding=ss.Breed("F1", source="A", dam_source="B"),
+    ).describe()
+    for words in (
+        "Only females had litter",
+        "herd (6 classes, SD 1)",
+        "sex (2 in M)",
+        "sires from A and the dams from B",
+    ):
+        assert words in text
+
+
+def test_a_trait_recorded_on_the_wrong_sex_is_refused():
+    with pytest.raises(ss.InputError, match="'milk' is recorded on sex 'M', but only 'F' has it"):
+        ss.Scenario(
+            genome=ss.Genome.uniform(chromosomes=1),
+            founders=ss.Founders.equilibrium(10),
+            traits=ss.Traits({"milk": 0.3}, sex={"milk": "F"}),
+            recording=ss.Recording(recorded={"milk": ss.Animals(sex="M")}),
+        )

@@ -214,3 +214,11 @@ def test_a_failure_to_add_arrays_is_told_and_keeps_the_results(tmp_path, monkeyp
     after = dataclasses.replace(study, keep="predictions").run(tmp_path, workers=0)
     assert after.accuracy.equals(before.accuracy)
     assert "failed to add arrays" in (told := capsys.readouterr().out) and "ZeroDivisionError" in told
+
+
+def test_names_that_no_scenario_has_are_refused_before_any_cell(tmp_path):
+    with pytest.raises(ss.InputError, match=r"models\['m'\]: column 'flock' is unknown"):
+        run(tiny_study(models={"m": GBLUP(fixed=["SEX", "flock"])}), tmp_path)
+    with pytest.raises(ss.InputError, match=r"references\['r'\]: population 'mian' is unknown \(did you mean 'main'"):
+        run(tiny_study(references={"r": ss.reference.Only("mian")}), tmp_path)
+    assert not list(tmp_path.iterdir())

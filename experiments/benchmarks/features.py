@@ -146,7 +146,7 @@ def _command(*arguments):
 @functools.cache
 def _study(shape, scale):
     folder = scratch()
-    (folder / "study.py").write_text(STUDY.format(round(20 * scale)))
+    (folder / "study.py").write_text(STUDY.format(round(10 * scale)))
     return folder
 
 
@@ -162,15 +162,15 @@ def _results(shape, scale):
 
 
 def study_shapes():
+    _table("Command", [("simstudy run", "small cells", _fresh_run)], _study, lambda shape: "100 cells")
     commands = {
-        "run": _fresh_run,
         "run, all done": _command("run", "study.py", "--out", "out"),
         "plan": _command("plan", "study.py", "--out", "out"),
         "status": _command("status", "out"),
         "report": _command("report", "out"),
     }
     cases = [(f"simstudy {name}", "small cells", work) for name, work in commands.items()]
-    _table("Command", cases, _results, lambda shape: "200 cells")
+    _table("Command", cases, _results, lambda shape: "100 cells")
 
     def of_cube(work):
         return lambda folder: work(ss.load(folder / "out"))
@@ -187,7 +187,7 @@ def study_shapes():
         "load, a figure": of_cube(lambda cube: ss.plots.metric(cube).savefig(io.BytesIO(), format="pdf")),
     }
     cases = [(name, "small cells", work) for name, work in functions.items()]
-    _table("Results", cases, _results, lambda shape: "200 cells")
+    _table("Results", cases, _results, lambda shape: "100 cells")
 
     def simulate(size):
         return _command("simulate", "one_population", "--set", f"size={size}", "--seed", 1, "--out", "x")(scratch())

@@ -30,7 +30,7 @@ class Recording:
         The chance that a parent is unknown, and that another parent of that generation is named instead. One value,
         or a pair for sires and dams.
     pedigree_from
-        The oldest generation that the data hold.
+        The oldest generation that the final data hold. Selection had the older ones at hand, as far as its `depth`.
     """
 
     _: KW_ONLY

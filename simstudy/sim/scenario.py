@@ -88,7 +88,10 @@ class Scenario:
     @property
     def _outline(self) -> pd.DataFrame:
         """One row for each kind of individual that the data will hold."""
-        names = tuple(item.name for item in self.rounds if item.generation >= self.recording.pedigree_from)
+        return self._outline_from(self.recording.pedigree_from)
+
+    def _outline_from(self, generation: int) -> pd.DataFrame:
+        names = tuple(item.name for item in self.rounds if item.generation >= generation)
         return _outline(names, tuple(name for name, effect in self.traits.fixed.items() if isinstance(effect, Effect)))
 
     def _check_sites(self) -> None:
@@ -142,7 +145,7 @@ class Scenario:
             index = [step.index] if isinstance(step.index, str) else step.index or ()
             require_known(f"{type(step).__name__}: index trait", index, self.traits.h2)
             if step.training != EVERYONE:
-                check_groups(f"{type(step).__name__}: training", step.training, self._outline, self.trait_names)
+                check_groups(f"{type(step).__name__}: training", step.training, self._outline_from(0), self.trait_names)
 
     def _check_records(self) -> None:
         recording, names = self.recording, self.trait_names

@@ -107,7 +107,7 @@ def _values(world: World, births: Births, item: Round, criterion: Any, wanted: n
 def _predictions(world: World, births: Births, item: Round, model: Any, wanted: np.ndarray) -> np.ndarray:
     step = item.step
     assert step is not None
-    oldest = max(item.generation - (step.depth or item.generation), world.scenario.recording.pedigree_from)
+    oldest = item.generation - (step.depth or item.generation)
     holding = births.holding(wanted)
     cohorts = [c for c in births.cohorts if c in holding or oldest <= c.generation < item.generation]
     census = Census(world, births, cohorts)

@@ -190,3 +190,18 @@ def test_genomic_selection_beats_pedigree_selection_of_unrecorded_candidates():
 def test_trends_are_realised_where_selection_is_stated_or_nothing_is_tested(step, validation, expected):
     tables = simulate(breeding=[step], validation=validation).realised()
     assert any("generation" in table.index.names for table in tables) == expected
+
+
+def test_cutting_the_final_pedigree_changes_no_selection():
+    def trends(pedigree_from):
+        scenario = ss.Scenario(
+            genome=ss.Genome.uniform(chromosomes=2),
+            founders=ss.Founders.equilibrium(100),
+            traits=ss.Traits({"y": 0.5}, qtl=100),
+            breeding=ss.Breed("main", generations=5, sires=5, select=ss.models.PBLUP(), depth=2),
+            recording=ss.Recording(pedigree_from=pedigree_from),
+        )
+        return ss.simulate(scenario, seed=1).trends()
+
+    assert trends(4).equals(whole := trends(0))
+    assert (whole["selection_accuracy"][:-1] > 0.4).all()

@@ -183,7 +183,7 @@ def _along_genome(axes: Axes, chromosome: pd.Series, end: pd.Series) -> pd.Serie
     lengths = end.groupby(chromosome).max()
     if len(lengths) and not lengths.sum() > 0:
         raise InputError("a figure along the genome needs marker positions, and these data have none")
-    starts, every = lengths.cumsum() - lengths, math.ceil(len(lengths) / 32) or 1
+    starts, every = lengths.cumsum() - lengths, math.ceil(len(lengths) / 24) or 1
     for start, length in zip(starts.iloc[1::2], lengths.iloc[1::2], strict=True):
         axes.axvspan(start, start + length, color="0.94", linewidth=0, zorder=-1)
     axes.set_xticks((starts + lengths / 2).iloc[::every], [f"{number:.0f}" for number in lengths.index[::every]])

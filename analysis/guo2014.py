@@ -1,16 +1,14 @@
 """Guo et al. 2014's Tables 1 to 4 beside ours, from the stored cube: python analysis/guo2014.py [FOLDER]"""
 
-import sys
 from itertools import product
-from pathlib import Path
 
 import pandas as pd
+from common import beside, stored, write
 from matplotlib.figure import Figure
 
 import simstudy as ss
 
-cube = ss.load(Path(__file__).parents[1] / "experiments/results/guo2014.nc").squeeze("population", drop=True)
-out = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("output"))
+cube = stored("guo2014").squeeze("population", drop=True)
 
 # The paper's numbers. Rows are CASES; columns are each model with each response, as in COLUMNS.
 CASES = [("I", "none"), ("I", "I"), ("II", "none"), ("II", "II")]
@@ -50,8 +48,8 @@ def ours(variable, **place):
     return summary[variable].sel(place).sel(statistic=["mean", "se"]).values
 
 
-def beside(variable, paper, **place):
-    return "{:.3f} ± {:.3f} ({:.3f})".format(*ours(variable, **place), paper)
+def entry(variable, paper, **place):
+    return beside(summary[variable].sel(place), paper)
 
 
 def case_name(trait, missing):
@@ -61,7 +59,7 @@ def case_name(trait, missing):
 def by_case(variable, paper, columns):
     rows = {
         case_name(trait, missing): {
-            ", ".join(place.values()): beside(variable, number, trait=trait, missing=missing, **place)
+            ", ".join(place.values()): entry(variable, number, trait=trait, missing=missing, **place)
             for place, number in zip(columns, numbers, strict=True)
         }
         for (trait, missing), numbers in zip(CASES, paper, strict=True)
@@ -72,7 +70,7 @@ def by_case(variable, paper, columns):
 fits = [{"model": model, "response": response} for model, response in COLUMNS]
 first = {
     title: {
-        f"{trait}, {response}": beside(variable, paper[i][j], trait=trait, response=response, missing="none")
+        f"{trait}, {response}": entry(variable, paper[i][j], trait=trait, response=response, missing="none")
         for (i, trait), (j, response) in product(enumerate(["I", "II"]), enumerate(RESPONSES))
     }
     for (title, variable), paper in TABLE_1.items()
@@ -86,10 +84,6 @@ tables = {
     "Table 4: slope of true values on GEBVs": by_case("slope", SLOPE, fits),
     "Table 4: the slope after rescaling": by_case("rescaled_slope", RESCALED, fits),
 }
-text = "\n\n".join(f"### {title}\n\n{ss.tables.markdown(table).strip()}" for title, table in tables.items())
-out.mkdir(parents=True, exist_ok=True)
-(out / "guo2014.md").write_text(text + "\n", encoding="utf-8")
-print(text)
 
 figure = Figure(figsize=(7.2, 2.8), layout="constrained")
 for axes, response in zip(figure.subplots(1, 2, sharey=True), RESPONSES, strict=True):
@@ -105,4 +99,4 @@ for axes, response in zip(figure.subplots(1, 2, sharey=True), RESPONSES, strict=
     axes.spines[["top", "right"]].set_visible(False)
 figure.axes[0].set_ylabel("Reliability of GEBVs")
 figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=8)
-figure.savefig(out / "guo2014.png", dpi=130)
+write("guo2014", tables, {"": figure})

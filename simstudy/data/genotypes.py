@@ -31,6 +31,9 @@ class Counts(NamedTuple):
         with np.errstate(invalid="ignore"):
             return (self.one + 2 * self.two) / (2 * self.called)
 
+    def rarer_than(self, maf: float) -> np.ndarray:
+        return np.nan_to_num(np.minimum(self.frequency, 1 - self.frequency)) < maf - 1e-12
+
     @property
     def varies(self) -> np.ndarray:
         """Whether two individuals differ at the marker."""

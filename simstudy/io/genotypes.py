@@ -115,7 +115,7 @@ def controlled(genotypes: Genotypes, min_call_rate: float, min_maf: float, accou
     """Drop markers by call rate and frequency, put the rest in genome order, and account for it."""
     counts, markers = genotypes.counts, genotypes.markers
     uncalled = counts.called < min_call_rate * len(genotypes.ids) - 1e-9
-    rare = ~uncalled & (np.nan_to_num(np.minimum(counts.frequency, 1 - counts.frequency)) < min_maf - 1e-12)
+    rare = ~uncalled & counts.rarer_than(min_maf)
     order = np.lexsort((markers["position"], pd.factorize(markers["chromosome"])[0]))
     kept = order[~(uncalled | rare)[order]]
     if not len(kept):

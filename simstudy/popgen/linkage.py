@@ -85,20 +85,33 @@ def ld_pairs(genotypes: Genotypes, *, max_distance: float = 1e6) -> pd.DataFrame
     return pd.DataFrame({"first": names[first], "second": names[second], "distance": distance, "r": r})
 
 
-def _binned(data: Populations, names: Sequence[str] | None, least: int, limit: float, bins: int) -> pd.DataFrame:
+def _binned(groups: dict[str, Genotypes], limit: float, bins: int, min_maf: float) -> pd.DataFrame:
     """r of each population (columns) for every pair, indexed by the middle of its distance class."""
-    groups = by_population(data, names, least)
+    if not 0 <= min_maf < 0.5:
+        raise InputError(f"min_maf = {min_maf}: must be at least 0 and below 0.5")
     first, second, distance = _pairs(next(iter(groups.values())).markers, limit)
     middle = (np.minimum(distance * bins // limit, bins - 1) + 0.5) * limit / bins
-    r = {name: _r(group, first, second) for name, group in groups.items()}
+    r = {}
+    for name, group in groups.items():
+        rare = group.counts.rarer_than(min_maf)
+        r[name] = np.where(rare[first] | rare[second], np.nan, _r(group, first, second))
     return pd.DataFrame(r, pd.Index(middle, name="distance")).rename_axis(columns="population")
 
 
 def ld_decay(
-    data: Populations, populations: Sequence[str] | None = None, *, max_distance: float = 1e6, bins: int = 20
+    data: Populations,
+    populations: Sequence[str] | None = None,
+    *,
+    max_distance: float = 1e6,
+    bins: int = 20,
+    min_maf: float = 0.05,
 ) -> pd.DataFrame:
-    """Mean r², distance (base pairs, the middle of each class) x population."""
-    return (_binned(data, populations, 1, max_distance, bins) ** 2).groupby("distance").mean()
+    """Mean r², distance (base pairs, the middle of each class) x population.
+
+    A population's curve leaves out markers rarer than `min_maf` in it. A fixed marker with a few wrong calls would
+    otherwise count as one in no LD.
+    """
+    return (_binned(by_population(data, populations, 1), max_distance, bins, min_maf) ** 2).groupby("distance").mean()
 
 
 def ld_consistency(
@@ -108,9 +121,13 @@ def ld_consistency(
     signed: bool = True,
     max_distance: float = 1e6,
     bins: int = 20,
+    min_maf: float = 0.05,
 ) -> pd.DataFrame:
-    """The correlation between two populations' r (persistence of phase) or, unsigned, r²: distance x pair."""
-    r = _binned(data, populations, 2, max_distance, bins)
+    """The correlation between two populations' r (persistence of phase) or, unsigned, r²: distance x pair.
+
+    Markers rarer than `min_maf` in either population are left out.
+    """
+    r = _binned(by_population(data, populations, 2), max_distance, bins, min_maf)
     table = (r if signed else r**2).groupby("distance").corr()
     curves = {f"{a}-{b}": table[a].xs(b, level=1) for a, b in combinations(r.columns, 2)}
     return pd.DataFrame(curves).rename_axis(columns="population_pair")

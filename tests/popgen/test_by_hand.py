@@ -59,13 +59,21 @@ def test_ld_curves(dosages, groups):
     r = pd.DataFrame({name: pd.DataFrame(values).corr().to_numpy()[first, second] for name, values in dosages.items()})
     assert_allclose(popgen.ld_pairs(groups["a"], max_distance=450)["r"], r["a"])
     assert popgen.adjacent_r2(groups["a"]) == pytest.approx((r["a"][second == first + 1] ** 2).mean())
-    classes, options = np.where(second - first <= 2, 112.5, 337.5), {"max_distance": 450, "bins": 2}
+    classes, options = np.where(second - first <= 2, 112.5, 337.5), {"max_distance": 450, "bins": 2, "min_maf": 0}
     decay = popgen.ld_decay(groups, **options)
     assert decay.index.tolist() == [112.5, 337.5]
     assert_allclose(decay, (r**2).groupby(classes).mean())
     for signed, table in ((True, r), (False, r**2)):
         expected = [part["a"].corr(part["c"]) for _, part in table.groupby(classes)]
         assert_allclose(popgen.ld_consistency(groups, signed=signed, **options)["a-c"], expected)
+
+
+def test_a_wrong_call_at_a_fixed_marker_does_not_dilute_ld():
+    """Two markers in complete LD, beside one that varies in a single call."""
+    calls = np.column_stack([np.arange(30) % 3, np.arange(30) % 3, np.arange(30) == 1])
+    groups = {"a": ss.Genotypes(calls, markers=MARKERS[:3])}
+    assert_allclose(popgen.ld_decay(groups, bins=1), 1)
+    assert_allclose(popgen.ld_decay(groups, bins=1, min_maf=0), 1 / 3)
 
 
 def test_linkage_across_each_gap(dosages, groups):
@@ -104,6 +112,7 @@ def test_faults_are_refused(dosages, groups):
         "differ in markers": lambda: popgen.fst({"a": groups["a"], "b": groups["b"].select(np.arange(30)[::-1])}),
         "needs marker positions": lambda: popgen.ld_pairs(ss.Genotypes(dosages["a"])),
         "no two markers lie within": lambda: popgen.ld_consistency(groups, max_distance=10),
+        "min_maf = 5": lambda: popgen.ld_decay(groups, min_maf=5),
         "components = 20": lambda: popgen.pca(groups["c"], 20),
     }
     for message, call in calls.items():

@@ -173,6 +173,7 @@ def pca(array: xr.DataArray, *, populations: Sequence[str] = ()) -> Figure:
             name = populations[code] if len(populations) else f"population {code + 1}"
             points: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0, "rasterized": len(table) > 2000}
             legend[name] = axes.scatter(group["PC1"], group["PC2"], **points, **style_of(code))
+        axes.locator_params(nbins=4)
         axes.set_xlabel(f"PC1 ({table['PC1_explained'].mean():.1%})")
         axes.set_ylabel(f"PC2 ({table['PC2_explained'].mean():.1%})")
     return finish(figure, None, None, legend if len(legend) > 1 else {})

@@ -91,7 +91,7 @@ def gblup():
         correlation = theirs.rename(str).corr(prediction.breeding_values["y"])
         agree(f"{name}'s predictions correlate {correlation:.5f}", correlation > 0.9999)
     if log:
-        theirs, mine = float(re.search(r"ve estimate.*= (.*)", log)[1]), prediction.residual_covariance.iat[0, 0]
+        theirs, mine = float(re.search(r"## ve estimate.*= (.*)", log)[1]), prediction.residual_covariance.iat[0, 0]
         agree(f"residual variance {mine:.4f} against GEMMA's {theirs:.4f}", abs(mine - theirs) < 1e-3)
 
 

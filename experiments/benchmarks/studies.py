@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import agree, has_r, program, report, scratch, timed
+from scipy.stats import ttest_ind
+from timing import Runs, agree, has_r, program, report, scratch, timed
 
 import simstudy as ss
 from simstudy.results import journal
@@ -38,20 +39,24 @@ def _run(folder, out, *options):
 
 
 def whole_study():
-    """Four heritabilities in five replicates of one_population as it is, on one core, start-up included."""
-    for peer, model in {"rrBLUP": "GBLUP()", "BGLR": "BayesC(iterations=1500, burn_in=500)"}.items():
+    """Four heritabilities in five replicates of one_population as it is, start-up included."""
+    for peer, model, repeats in (("rrBLUP", "GBLUP()", 3), ("BGLR", "BayesC(iterations=1500, burn_in=500)", 1)):
         folder = _folder(f"grid={{'h2': [0.1, 0.2, 0.3, 0.5]}}, models={{'m': ss.models.{model}}}, replicates=5")
         _run(folder, "warm", "--workers", 0, "--replicates", 1)
         by_hand = [sys.executable, Path(__file__).resolve().with_name("by_hand.py"), peer]
-        ours = _run(folder, "r", "--workers", 1)
         peers = {f"by_hand_with_{peer}": program(by_hand, folder)} if has_r(peer) else {}
-        report(f"A study of 20 cells of {model}", ours, **peers)
+        for workers in (0, 1):
+            seconds, peaks = zip(
+                *(_run(folder, f"r{workers}{k}", "--workers", workers) for k in range(repeats)), strict=True
+            )
+            report(f"20 cells of {model}, --workers {workers}", Runs(np.concatenate(seconds), max(peaks)), **peers)
         if peers:
-            mine = ss.load(folder / "r").accuracy.squeeze().mean("h2").to_series()
+            mine = ss.load(folder / "r00").accuracy.squeeze().mean("h2").to_series()
             theirs = pd.read_csv(folder / "accuracy.csv", header=None).groupby(0)[2].mean()
-            error = np.hypot(mine.sem(), theirs.sem())
-            words = f"mean accuracy {mine.mean():.3f} against {theirs.mean():.3f}, on other draws (SE {error:.3f})"
-            agree(words, abs(mine.mean() - theirs.mean()) < 3 * error)
+            p = ttest_ind(mine, theirs).pvalue
+            agree(
+                f"mean accuracy {mine.mean():.3f} against {theirs.mean():.3f}, on other draws (p = {p:.3f})", p > 0.001
+            )
 
 
 def quickstart():

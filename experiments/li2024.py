@@ -1,14 +1,23 @@
-"""Li et al. 2024: mbBayesAB's priors and blocks against three GBLUPs, in the paper's full design.
+"""Li et al. 2024: mbBayesAB's priors and blocks against three GBLUPs.
+
+    python experiments/li2024.py
+
+runs or resumes a cut of the design in results/li2024, and stores its cubes in experiments/results. `study` itself is
+the paper's full design, which wants a cluster:
 
     simstudy plan experiments/li2024.py --time
-    simstudy run experiments/li2024.py --out results/li2024
+    simstudy run experiments/li2024.py --out results/li2024-full
 
 To use your own two breeds instead of the simulated ones, set GENOTYPES (a PLINK prefix, with the breed as family id),
-PHENOTYPES and TRAITS (names, with commas between) in the environment.
+PHENOTYPES and TRAITS (names, with commas between) in the environment. Their cubes stay in the results folder.
 """
 
 import os
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+import xarray as xr
 
 import simstudy as ss
 from simstudy.models import GBLUP, MbBayesAB
@@ -16,8 +25,8 @@ from simstudy.models import GBLUP, MbBayesAB
 BREEDS = 2
 
 
-def models(fixed=(), iterations=30_000):
-    bayes = partial(MbBayesAB, iterations=iterations, burn_in=iterations * 2 // 3, thin=10, fixed=fixed)
+def models(fixed, **chain):
+    bayes = partial(MbBayesAB, fixed=fixed, **chain)
     return {
         "w-GBLUP": GBLUP(populations="within", fixed=fixed),
         "b-GBLUP": GBLUP(fixed=fixed),
@@ -30,7 +39,7 @@ def models(fixed=(), iterations=30_000):
     }
 
 
-if "GENOTYPES" in os.environ:
+if own_data := "GENOTYPES" in os.environ:
     data = ss.read_data(
         genotypes=os.environ["GENOTYPES"],
         phenotypes=os.environ["PHENOTYPES"],
@@ -46,9 +55,29 @@ else:
 study = ss.Study(
     scenario,
     grid=grid,
-    models=models(fixed),
+    models=models(fixed, iterations=30_000, burn_in=20_000, thin=10),
     keep=["pca", "ld_decay", "ld_consistency", "block_correlations"],
     replicates=10,
     seed=2024,
 )
+cut = replace(study, models=models(fixed, iterations=1200, burn_in=300), replicates=3)
 TINY = {"species": "pigs", "scale": 0.15, "markers": 300}
+
+
+def store(folder, to):
+    """The cube; and as a second one the LD curves, with the first replicate's PCA and local correlations."""
+    ss.save(cube := ss.load(folder), to / "li2024.nc")
+    structure = {
+        "pca": ss.load_arrays(folder, "pca", replicate=0).drop_vars("replicate"),
+        "ld_decay": ss.load_arrays(folder, "ld_decay"),
+        "ld_consistency": ss.load_arrays(folder, "ld_consistency"),
+        "block_correlations": ss.load_arrays(
+            folder, "block_correlations", model="mbBayesAB", replicate=0, fold=cube.fold.item(0)
+        ).reset_coords(drop=True),
+    }
+    ss.save(xr.Dataset(structure, attrs=cube.attrs).astype("float32"), to / "li2024-structure.nc")
+
+
+if __name__ == "__main__":
+    cut.run(folder := Path("results/li2024-own" if own_data else "results/li2024"))
+    store(folder, folder if own_data else Path(__file__).parent / "results")

@@ -26,6 +26,8 @@ TRAITS = {
         "WWT": {"LIM": (1897, 3133.74, 994.59), "AAN": (797, 347.75, 94.44)},
     },
 }
+#: Generations since the split. The pigs' gives an Fst near 0.10, and the paper finds its cattle further apart.
+APART = {"pigs": 35, "cattle": 50}
 _LAST = 5
 
 
@@ -41,7 +43,7 @@ def li2024(
     sizes, traits = {name: round(size * scale) for name, size in ANIMALS[species].items()}, TRAITS[species]
     return Scenario(
         genome=Genome.uniform(chromosomes=18, centimorgans=125) if species == "pigs" else Genome.cattle(),
-        founders=Founders.split(dict.fromkeys(sizes, 200), ancestral_size=300, generations_ago=25),
+        founders=Founders.split(dict.fromkeys(sizes, 200), ancestral_size=300, generations_ago=APART[species]),
         chip=Chip(markers, min_maf=0.01),
         traits=Traits(
             {trait: {name: a / (a + e) for name, (_, a, e) in breeds.items()} for trait, breeds in traits.items()},

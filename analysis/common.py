@@ -15,9 +15,9 @@ def stored(name):
 
 def beside(summary, paper=None, digits=3):
     """Our mean and standard error, with the paper's figure in brackets."""
-    mean, se = summary.sel(statistic=["mean", "se"]).values
-    text = f"{mean:z.{digits}f} ± {se:.{digits}f}" + ("" if paper is None else f" ({paper:.{digits}f})")
-    return text.replace("-", "−")
+    mean, se, n = summary.sel(statistic=["mean", "se", "n"]).values
+    ours = f"{mean:z.{digits}f} ± {se:.{digits}f}" if n > 2 else "too few"
+    return (ours + ("" if paper is None else f" ({paper:.{digits}f})")).replace("-", "−")
 
 
 def write(name, tables, figures):

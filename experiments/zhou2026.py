@@ -1,7 +1,14 @@
 """Zhou et al. 2026: reference sets chosen by Fst and distance, with A alone and random donors as controls.
 
-simstudy run experiments/zhou2026.py --out results/zhou2026
+    python experiments/zhou2026.py
+
+runs or resumes both studies in results/, and stores their cubes in experiments/results.
 """
+
+from dataclasses import replace
+from pathlib import Path
+
+import xarray as xr
 
 import simstudy as ss
 from simstudy.models import GBLUP, SSGBLUP, WGBLUP
@@ -23,4 +30,38 @@ study = ss.Study(
     replicates=5,
     seed=2026,
 )
-TINY = {"selection": 6, "scale": 0.04, "markers": 300, "qtl": 50, "split": 10}
+#: The populations apart for all 1,095 generations, as the paper has them.
+literal = replace(
+    study,
+    grid={"selection": [10], "split": [1095]},
+    models={"GBLUP": GBLUP()},
+    references={label: rule for label, rule in references.items() if label == "A" or "20%" in label},
+)
+TINY = {"selection": [6], "scale": 0.04, "markers": 300, "qtl": 50, "split": 10}
+
+
+def structure(folder, selection):
+    """LD decay; and of the first replicate, rounded to keep the file small, Fst and every fourth animal's PCA."""
+    pca, fst = (ss.load_arrays(folder, name, selection=selection, replicate=0) for name in ("pca", "marker_fst"))
+    fst = xr.where(fst.fst_column == "position", fst.round(-5), fst.round(2)).drop_sel(fst_column="B-C")
+    arrays = {
+        "pca": pca.isel(id=slice(None, None, 4)).drop_vars("id"),
+        "marker_fst": fst.drop_vars("marker"),
+        "ld_decay": ss.load_arrays(folder, "ld_decay", selection=selection),
+    }
+    return xr.Dataset({name: array.squeeze().reset_coords(drop=True) for name, array in arrays.items()})
+
+
+def store(folder, literal_folder, to):
+    ss.save(cube := ss.load(folder), to / "zhou2026.nc")
+    ss.save(apart := ss.load(literal_folder), to / "zhou2026-literal.nc")
+    designs = {f"{n} generations of selection": structure(folder, n) for n in cube.selection.values.tolist()}
+    designs["the literal split"] = structure(literal_folder, apart.selection.item())
+    joined = xr.concat(designs.values(), "design", join="outer").assign_coords(design=list(designs))
+    ss.save(joined.astype("float32").assign_attrs(cube.attrs), to / "zhou2026-structure.nc")
+
+
+if __name__ == "__main__":
+    study.run("results/zhou2026")
+    literal.run("results/zhou2026-literal")
+    store("results/zhou2026", "results/zhou2026-literal", Path(__file__).parent / "results")

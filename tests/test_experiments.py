@@ -36,6 +36,7 @@ def test_zhou2026(tmp_path):
     assert (
         trained.sel(reference="A + 20% B") == trained.sel(reference="A + 20% B at random") > trained.sel(reference="A")
     )
+    assert ss.load_arrays(tmp_path / "main", "ld_decay").sizes["population"] == 3
     literal = dataclasses.replace(file["literal"], grid=study.grid | {"split": 40}, replicates=1)
     literal.run(tmp_path / "literal", workers=0, quiet=True)
     file["store"](tmp_path / "main", tmp_path / "literal", tmp_path)
